@@ -1,0 +1,1 @@
+"""LazyConfig recipes, installed as `surgscene.configs`."""

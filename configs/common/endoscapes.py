@@ -1,0 +1,7 @@
+from surgscene.data.datasets.endoscapes import CLASSES
+
+from .frames import dataloader
+
+dataloader.train.dataset.names = "endoscapes_seg_train"
+dataloader.test.dataset.names = "endoscapes_seg_val"
+classes = list(CLASSES)

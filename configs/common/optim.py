@@ -1,0 +1,23 @@
+import torch
+from detectron2.config import LazyCall as L
+from detectron2.solver import WarmupParamScheduler
+from fvcore.common.param_scheduler import CosineParamScheduler, MultiStepParamScheduler
+
+from surgscene.engine.optimizer import parameter_groups
+
+optimizer = L(torch.optim.AdamW)(
+    params=L(parameter_groups)(base_lr="${..lr}", backbone_lr_factor=0.1, layer_decay=1.0),
+    lr=1e-4,
+    weight_decay=0.05,
+    fused=True,
+)
+
+# Schedules are in shares of the run, so they follow any train.max_iter.
+cosine = L(WarmupParamScheduler)(
+    scheduler=L(CosineParamScheduler)(start_value=1.0, end_value=0.01),
+    warmup_length=0.03,
+    warmup_factor=0.01,
+)
+
+# Mask2Former's and MaskDINO's: a tenth of the rate at 89% and again at 96%.
+steps = L(MultiStepParamScheduler)(values=[1.0, 0.1, 0.01], milestones=[89, 96], num_updates=100)

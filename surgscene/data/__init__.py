@@ -1,0 +1,1 @@
+"""Data sets, and the way from their files to tensors."""

@@ -1,0 +1,31 @@
+"""Generated scenes and operations, drawn on first use into the cache folder."""
+
+from pathlib import Path
+from typing import Any
+
+from ...dataset import IGNORE, Dataset, Record
+from ...files import cache_folder, folder_made_once
+from ..synthetic import scenes
+from .coco import read_coco
+from .layout import frame_record
+
+SPLITS = {
+    "generated_scenes_train": {"seed": 0, "count": 600},
+    "generated_scenes_val": {"seed": 1, "count": 40},
+}
+
+
+def read(root: Path, name: str, seed: int, count: int) -> Dataset:
+    folder = folder_made_once(
+        cache_folder() / f"{name}_v{scenes.VERSION}", lambda to: scenes.write_scenes(to, seed, count)
+    )
+    palette = {value: value for value in (*range(len(scenes.CLASSES) + 1), IGNORE)}
+
+    def record_of(image: dict[str, Any]) -> Record:
+        path = folder / "frames" / image["file_name"]
+        record = frame_record(path, image["video_id"], image["id"], scenes.SIZE)
+        return record | {"sem_seg_file_name": str(folder / "labels" / path.name), "palette": palette}
+
+    dataset = read_coco(folder / "annotations.json", name, record_of)
+    dataset.classes["semantic"] = ["background", *scenes.CLASSES]
+    return dataset

@@ -1,0 +1,43 @@
+"""What all readers share."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...dataset import Record
+from ...errors import UserError
+
+XYWH_ABS = 1  # Detectron2's BoxMode, as a number so that reading labels needs no torch.
+
+
+def require(path: Path, name: str) -> Path:
+    if not path.exists():
+        raise UserError(
+            f"Data set {name} needs {path}, which does not exist. Set DETECTRON2_DATASETS to the "
+            "folder that holds the data sets; docs/datasets.md shows the layouts."
+        )
+    return path
+
+
+def frame_record(path: Path | str, video: object, frame: int, size: Sequence[int]) -> Record:
+    return {
+        "file_name": str(path),
+        "image_id": f"{video}/{frame}",
+        "video": str(video),
+        "frame": frame,
+        "height": int(size[0]),
+        "width": int(size[1]),
+    }
+
+
+def annotation(box: Iterable[float], category: int, **more: Any) -> dict[str, Any]:
+    """`box` is x, y, width, height in pixels."""
+    return {"bbox": [float(x) for x in box], "bbox_mode": XYWH_ABS, "category_id": category, **more}
+
+
+def class_index(value: Any, names: Sequence[str], task: str, where: object, first: int = 0) -> int:
+    """From a file's id, which counts from `first`."""
+    if not 0 <= int(value) - first < len(names):
+        last = first + len(names) - 1
+        raise UserError(f"{where} has {task} id {value}; the ids run from {first} to {last}.")
+    return int(value) - first

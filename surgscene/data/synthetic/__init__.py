@@ -1,0 +1,1 @@
+"""Drawn stand-ins for surgical data, for the demo and for tests."""

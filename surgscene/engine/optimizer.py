@@ -1,0 +1,36 @@
+"""Which parameters learn at which rate."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from torch import nn
+
+
+def parameter_groups(
+    model: nn.Module, base_lr: float, backbone_lr_factor: float = 0.1, layer_decay: float = 1.0
+) -> list[dict[str, Any]]:
+    """Norms, biases and embeddings get no weight decay.
+
+    Args:
+        backbone_lr_factor: scales the rate of the pretrained backbone or trunk.
+        layer_decay: scales it again for each transformer block further from the output.
+    """
+    trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    pretrained = re.compile(r"(backbone\.(model|stem|res\d)|trunk\.(blocks|conv_proj|pos_encoding))\b")
+    depths = {name: _block_index(name) for name in trained if pretrained.search(name)}
+    deepest = max(depths.values(), default=0)
+    groups = defaultdict(list)
+    for name, parameter in trained.items():
+        factor = backbone_lr_factor * layer_decay ** (deepest - depths[name]) if name in depths else 1
+        plain = parameter.dim() < 2 or re.search(r"embed|query_(content|position)|_token|rel_pos", name)
+        groups[base_lr * factor, bool(plain)].append(parameter)
+    return [
+        {"params": parameters, "lr": rate} | ({"weight_decay": 0.0} if plain else {})
+        for (rate, plain), parameters in groups.items()
+    ]
+
+
+def _block_index(name: str) -> int:
+    found = re.search(r"blocks\.(\d+)\.", name)
+    return int(found[1]) + 1 if found else 0

@@ -1,0 +1,110 @@
+"""The training step."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.engine import TrainerBase
+from detectron2.utils import comm
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ..errors import UserError, abridge
+from ..hardware import autocast, choose_precision
+from .ema import Average
+
+logger = logging.getLogger(__name__)
+
+MAX_SKIPS_IN_A_ROW = 20  # Above the 16 halvings in which float16's loss scale may settle.
+
+
+class Trainer(TrainerBase):
+    """Mixed precision on any device, accumulation, clipping, EMA and the rate's schedule.
+
+    `options` is the config's `train`; `schedule` maps the share of training done to a factor.
+    """
+
+    def __init__(self, model: Any, loader: Any, optimizer: Any, schedule: Any, options: Any) -> None:
+        super().__init__()
+        self.model, self.loader, self.optimizer = model, loader, optimizer
+        self.schedule, self.options = schedule, options
+        self.base_rates = [group["lr"] for group in optimizer.param_groups]
+        self.trained = [p for group in optimizer.param_groups for p in group["params"]]
+        self.precision = choose_precision(model.device, options.amp.enabled)
+        self.scaler = torch.amp.GradScaler(model.device.type, enabled=self.precision == torch.float16)
+        self.runner: nn.Module = model
+        if comm.get_world_size() > 1:
+            devices = [model.device] if model.device.type == "cuda" else None
+            self.runner = DistributedDataParallel(model, devices, **options.ddp)
+        self.average = Average(model, options.ema_decay)
+        self.skipped = self.skipped_in_a_row = 0
+
+    def before_train(self) -> None:
+        super().before_train()
+        self.model.train()
+        self.batches: Iterator[Any] = (
+            self.loader.batches(self.options.seed, self.start_iter * self.options.accumulate)
+            if hasattr(self.loader, "batches")
+            else iter(self.loader)
+        )
+
+    def run_step(self) -> None:
+        # Seeding each step keeps random state out of checkpoints.
+        seeds = np.random.SeedSequence([self.options.seed, self.iter, comm.get_rank()])
+        started = time.perf_counter()
+        batches = [next(self.batches) for _ in range(self.options.accumulate)]
+        data_time = time.perf_counter() - started
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+
+        factor = self.schedule(self.iter / self.max_iter)
+        for group, rate in zip(self.optimizer.param_groups, self.base_rates, strict=True):
+            group["lr"] = float(rate * factor)
+        parts = [self._backward(batch, last=batch is batches[-1]) for batch in batches]
+        self.scaler.unscale_(self.optimizer)
+        norm = nn.utils.clip_grad_norm_(self.trained, self.options.clip_norm or torch.inf, foreach=True)
+
+        values = torch.stack([sum(part[name] for part in parts) for name in parts[0]] + [norm])
+        if comm.get_world_size() > 1:
+            torch.distributed.all_reduce(values)
+        *losses, gradient_norm = (values / comm.get_world_size()).tolist()
+        if np.isfinite([*losses, gradient_norm]).all():
+            self.scaler.step(self.optimizer)
+            self.average.update(self.iter)
+            self.skipped_in_a_row = 0
+            self.storage.put_scalars(
+                total_loss=sum(losses), grad_norm=gradient_norm, **dict(zip(parts[0], losses, strict=True))
+            )
+        else:
+            self._skip([item.get("file_name") for batch in batches for item in batch])
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        self.storage.put_scalar("data_time", data_time)
+        self.storage.put_scalars(lr=max(self.base_rates) * factor, skipped_steps=self.skipped, smoothing_hint=False)
+
+    def _backward(self, batch: Any, last: bool) -> dict[str, Tensor]:
+        runner = self.runner
+        waits = isinstance(runner, DistributedDataParallel) and not last
+        with runner.no_sync() if waits else nullcontext():  # type: ignore[operator]
+            with autocast(self.model.device, self.precision):
+                losses = {k: v.float() / self.options.accumulate for k, v in runner(batch).items()}
+            self.scaler.scale(sum(losses.values())).backward()
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _skip(self, files: list[str]) -> None:
+        self.skipped += 1
+        self.skipped_in_a_row += 1
+        logger.warning("Skipped iteration %d, which was not finite: %s", self.iter, abridge(files))
+        if self.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW:
+            raise UserError(
+                f"The loss or its gradient was not finite {MAX_SKIPS_IN_A_ROW} times in a row, "
+                f"last on {abridge(files, 20)}. Resume from the last checkpoint with a lower "
+                "optimizer.lr or with train.amp.enabled=false."
+            )
+
+    def weights(self) -> dict[str, Tensor]:
+        """What is evaluated and stored: the average, where there is one."""
+        return self.model.state_dict() | self.average.state

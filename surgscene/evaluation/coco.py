@@ -1,0 +1,79 @@
+"""COCO box and mask AP. pycocotools matches; the sums are ours, so that they can be resampled."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from .. import rle
+from ..dataset import Record
+from ..predictions import Line
+from .precision import average_precision
+from .resampling import Metrics, Resamples, known_mean, ratio
+
+
+def coco_metrics(
+    records: Sequence[Record], lines: Sequence[Line], names: list[str], kind: str, resamples: Resamples
+) -> tuple[Metrics, np.ndarray]:
+    """`kind` is "bbox" or "segm". Also gives each frame's F1 at IoU 0.5 and score 0.5."""
+    index = {name: position for position, name in enumerate(names)}
+    truth = [[(a["category_id"], a["bbox"], a.get("segmentation"), 1) for a in r["annotations"]] for r in records]
+    found = [
+        [
+            (index[i["label"]], [*i["box"][:2], i["box"][2] - i["box"][0], i["box"][3] - i["box"][1]], i.get("mask"), i["score"])
+            for i in line["instances"]
+        ]
+        for line in lines
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        matcher = COCOeval(_as_coco(records, truth, len(names), kind), _as_coco(records, found, len(names), kind), kind)
+        matcher.params.areaRng, matcher.params.maxDets = [[0, np.inf]], [100]
+        matcher.evaluate()
+
+    thresholds = len(matcher.params.iouThrs)
+    precision = np.full((len(resamples.weights), len(names), thresholds), np.nan)
+    right, claimed = np.zeros((2, len(records)))
+    for category in range(len(names)):
+        entries = [e for e in matcher.evalImgs if e and e["category_id"] == category]
+        if not entries:
+            continue
+        images = np.array([entry["image_id"] for entry in entries])
+        frames = np.repeat(images, [len(entry["dtIds"]) for entry in entries])
+        scores = np.concatenate([entry["dtScores"] for entry in entries])
+        hits = np.concatenate([entry["dtMatches"] for entry in entries], 1) > 0
+        positives = resamples.total(np.array([len(entry["gtIds"]) for entry in entries]), images)
+        for level, hit in enumerate(hits):
+            precision[:, category, level] = average_precision(scores, hit, frames, positives, resamples, "coco")
+        np.add.at(claimed, frames, scores >= 0.5)
+        np.add.at(right, frames, (scores >= 0.5) & hits[0])
+    metrics = {
+        "AP": known_mean(precision.mean(2)),
+        "AP50": known_mean(precision[..., 0]),
+        "AP75": known_mean(precision[..., 5]),
+        "class_AP": precision.mean(2),
+    }
+    return metrics, ratio(2 * right, claimed + [len(objects) for objects in truth])
+
+
+def _as_coco(records: Sequence[Record], objects: list[list[Any]], classes: int, kind: str) -> COCO:
+    annotations: list[dict[str, Any]] = []
+    for image, frame_objects in enumerate(objects):
+        for category, box, mask, score in frame_objects:
+            annotations.append(
+                # Ids count from 1, because pycocotools takes a match with id 0 for none.
+                {"id": len(annotations) + 1, "image_id": image, "category_id": category}
+                | {"bbox": box, "segmentation": mask, "score": score, "iscrowd": 0}
+                | {"area": rle.area(mask) if kind == "segm" else abs(box[2] * box[3])}
+            )
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": i, "height": r["height"], "width": r["width"]} for i, r in enumerate(records)],
+        "categories": [{"id": category} for category in range(classes)],
+        "annotations": annotations,
+    }
+    coco.createIndex()
+    return coco

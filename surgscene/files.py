@@ -1,0 +1,86 @@
+"""Reading users' text files and writing files that survive a crash."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import UserError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yields a temporary path that replaces `path` only once it is whole and on disk."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        with open(partial, "rb+") as file:
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def folder_made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """Has `fill` write the folder unless it exists. It appears whole or not at all."""
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial", dir=folder.parent) as scratch:
+            partial = Path(scratch, folder.name)
+            partial.mkdir()
+            fill(partial)
+            try:
+                partial.rename(folder)
+            except OSError:
+                if not folder.exists():  # Otherwise another process was faster.
+                    raise
+    return folder
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SURGSCENE_CACHE") or Path.home() / ".cache" / "surgscene")
+
+
+@contextmanager
+def reading(path: PathLike, kind: str) -> Iterator[None]:
+    """Turns whatever a malformed file makes its reader raise into a message that names it."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise UserError(f"{path} does not exist.") from error
+    except KeyError as error:
+        raise UserError(f"{path} is not {kind}: it has no {error}.") from error
+    except (OSError, ValueError, TypeError, IndexError, AttributeError) as error:
+        raise UserError(f"{path} cannot be read as {kind}: {error}") from error
+
+
+def read_json(path: PathLike) -> Any:
+    with reading(path, "JSON"):
+        return json.loads(Path(path).read_bytes())
+
+
+def write_json(path: PathLike, content: Any) -> None:
+    with atomic_write(path) as partial:
+        partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def check_format(path: PathLike, header: dict[str, Any], kind: str, version: int) -> None:
+    """Refuses a stored file of another kind, or one that a later release wrote."""
+    if header.get("format") != f"surgscene.{kind}":
+        raise UserError(f"{path} is not a surgscene {kind} file.")
+    if int(header["format_version"]) > version:
+        raise UserError(
+            f"{path} has format version {header['format_version']}, and this release reads up "
+            f"to {version}. Upgrade surgscene."
+        )
+
+
+def format_header(kind: str, version: int) -> dict[str, Any]:
+    return {"format": f"surgscene.{kind}", "format_version": version}

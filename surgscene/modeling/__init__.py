@@ -1,0 +1,1 @@
+"""Networks and losses in plain PyTorch; `meta_arch` wraps them for Detectron2."""

@@ -1,0 +1,100 @@
+"""Any timm model as a source of feature maps."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import timm
+from timm.models import is_model_in_modules, split_model_name_tag
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from ...errors import UserError, suggest
+
+
+class MapShape(NamedTuple):
+    channels: int
+    stride: int
+
+
+class TimmBackbone(nn.Module):
+    """Has the interface of a Detectron2 backbone. Building it downloads nothing.
+
+    Args:
+        name: a timm architecture, with or without its weights' tag.
+        frozen_norm: batch norm keeps its statistics and scale, as small batches need.
+        drop_path: stochastic depth.
+        position_size: for a plain ViT, the (height, width) whose position embedding is stored.
+            Other sizes work too, at the cost of resampling it.
+        frozen_blocks: for a plain ViT, this many blocks and what precedes them do not train.
+    """
+
+    def __init__(self, name: str, frozen_norm: bool = True, drop_path: float = 0.0, position_size: Sequence[int] | None = None, frozen_blocks: int = 0) -> None:
+        super().__init__()
+        self.architecture = split_model_name_tag(name)[0]
+        if not timm.is_model(self.architecture):
+            hint = suggest(self.architecture, timm.list_models())
+            raise UserError(f"timm has no model {self.architecture!r}. {hint}")
+        self.options: dict[str, Any] = {"features_only": True}
+        if is_model_in_modules(self.architecture, ["vision_transformer", "eva", "deit"]):
+            self.options |= {"dynamic_img_size": True, "out_indices": 1, "feature_cfg": {"norm": True}}
+            self.options |= {"img_size": tuple(position_size)} if position_size else {}
+        elif is_model_in_modules(self.architecture, ["swin_transformer", "swin_transformer_v2"]):
+            self.options["strict_img_size"] = False
+        self.model: Any = timm.create_model(
+            self.architecture, drop_path_rate=drop_path or None, **self.options
+        )
+        if frozen_blocks:
+            self.requires_grad_(False)
+            for trained in (self.model.model.blocks[frozen_blocks:], self.model.model.norm):
+                trained.requires_grad_(True)
+        norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
+        self.frozen_norms = norms if frozen_norm else []
+        for norm in self.frozen_norms:
+            norm.requires_grad_(False).eval()
+
+    def output_shape(self) -> dict[str, MapShape]:
+        info = self.model.feature_info
+        shapes = zip(info.channels(), info.reduction(), strict=True)
+        return {f"stage{index}": MapShape(*shape) for index, shape in enumerate(shapes)}
+
+    @property
+    def size_divisibility(self) -> int:
+        return max(self.model.feature_info.reduction())
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        maps = self.model(images)
+        if getattr(self.model, "output_fmt", None) == "NHWC":
+            maps = [level.permute(0, 3, 1, 2) for level in maps]
+        return {f"stage{index}": level for index, level in enumerate(maps)}
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in self.frozen_norms:
+            norm.eval()
+        return self
+
+    def pretrained_state(self, source: str) -> dict[str, Tensor]:
+        """The weights of a hub model, or of a folder saved from the hub, under our names."""
+        name = f"local-dir:{source}" if Path(source).is_dir() else source
+        try:
+            model = timm.create_model(name, pretrained=True, **self.options)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise UserError(
+                f"Could not get the pretrained weights timm://{source} ({error}). Without a "
+                "network, copy the model's hub folder here and set "
+                "train.init_checkpoint=timm:///path/to/folder."
+            ) from error
+        return model.state_dict(prefix="model.")
+
+    def fold_for_inference(self) -> None:
+        """Folds batch norm into the convolution before it, where the layout is known."""
+        if not is_model_in_modules(self.architecture, ["resnet"]):
+            return
+        for parent in list(self.modules()):
+            for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+                if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                    setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+                    setattr(parent, norm_name, nn.Identity())
+        self.frozen_norms = []

@@ -1,0 +1,42 @@
+"""What the engine and the predictor ask of every model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+Batch = list[dict[str, Any]]
+
+
+class Model(nn.Module):
+    """Returns losses in training, and otherwise one dict of results per input.
+
+    Attributes:
+        task: "instances", "semantic" or "workflow"; decides which labels and metrics apply.
+        classes: names in the order of the outputs; per task for a video model.
+        input_size: the (height, width) to which frames are stretched.
+        threshold: the least score of a returned instance.
+        max_instances: the most instances returned per frame.
+    """
+
+    task = "instances"
+    network: Any
+
+    def __init__(self, classes: Any, input_size: Sequence[int]) -> None:
+        super().__init__()
+        self.classes = classes
+        self.input_size = (int(input_size[0]), int(input_size[1]))
+        self.threshold = 0.0
+        self.max_instances = 100
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def frame_size(item: dict[str, Any]) -> tuple[int, int]:
+    """The size at which results are wanted: the original frame's, where the input gives it."""
+    if "height" in item:
+        return item["height"], item["width"]
+    return item["image"].shape[-2], item["image"].shape[-1]

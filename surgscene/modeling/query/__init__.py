@@ -1,0 +1,1 @@
+"""The query model: TAFE, Mask2Former, MaskDINO and the instrument detector."""

@@ -1,0 +1,52 @@
+"""The query model, as in figure 2 of the TAFE paper."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..layers import IMAGENET_MEAN, IMAGENET_STD, Normalize
+from .anchor_decoder import AnchorDecoder
+from .masked_decoder import MaskedDecoder
+from .pyramid import MaskFeatures, Projection
+from .structures import Levels, Predictions, Target
+
+
+class QueryNetwork(nn.Module):
+    """Backbone, encoder and decoder. Which ones decides whether it is TAFE or a relative.
+
+    Args:
+        backbone: a `TimmBackbone` or any Detectron2 backbone.
+        strides: of the encoder's levels.
+        mask_stride: of the mask features; None for a detector.
+    """
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        encoder: nn.Module,
+        decoder: MaskedDecoder | AnchorDecoder,
+        width: int = 256,
+        strides: Sequence[int] = (8, 16, 32),
+        mask_stride: int | None = 4,
+        pixel_mean: Sequence[float] = IMAGENET_MEAN,
+        pixel_std: Sequence[float] = IMAGENET_STD,
+    ) -> None:
+        super().__init__()
+        self.normalize = Normalize(pixel_mean, pixel_std)
+        self.backbone = backbone
+        self.projections = nn.ModuleDict(
+            {f"stride{s}": Projection(backbone, s, width) for s in sorted(strides, reverse=True)}
+        )
+        self.encoder = encoder
+        self.mask_features = MaskFeatures(backbone, mask_stride, width) if mask_stride else None
+        self.decoder = decoder
+
+    def forward(self, images: Tensor, targets: list[Target] | None = None) -> Predictions:
+        """`images` is RGB in 0..255, [B, 3, H, W]. Only denoising reads `targets`."""
+        size = images.shape[-2:]
+        maps = self.backbone(self.normalize(images).contiguous(memory_format=torch.channels_last))
+        pyramid = [project(maps, size) for project in self.projections.values()]
+        levels = self.encoder(Levels.from_maps(pyramid))
+        mask_features = self.mask_features(maps, levels, size) if self.mask_features else None
+        return self.decoder(levels, mask_features, targets)

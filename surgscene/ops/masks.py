@@ -1,0 +1,41 @@
+"""Operations on instance masks."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def mask_boxes(masks: Tensor, stray_share: float = 0.0) -> Tensor:
+    """Bounds of boolean masks [..., H, W] as x0, y0, x1, y1; far edges exclusive, zeros if empty.
+
+    A detached part that holds less than `stray_share` of its mask does not stretch the box.
+    """
+    counts = masks.view(torch.uint8)
+    x0, x1 = _extent(counts.sum(-2, dtype=torch.int16).float(), stray_share)
+    y0, y1 = _extent(counts.sum(-1, dtype=torch.int16).float(), stray_share)
+    return torch.stack([x0, y0, x1, y1], -1).float()
+
+
+def _extent(profile: Tensor, stray_share: float) -> tuple[Tensor, Tensor]:
+    occupied = profile > 0
+    if stray_share:
+        run = (~occupied).cumsum(-1)  # Empty rows or columns part the runs.
+        mass = F.pad(torch.zeros_like(profile), (0, 1)).scatter_add_(-1, run, profile)
+        least = torch.minimum(stray_share * mass.sum(-1), mass.amax(-1))
+        occupied &= mass.gather(-1, run) >= least.unsqueeze(-1)
+    index = torch.arange(profile.shape[-1], device=profile.device)
+    end = torch.where(occupied, index + 1, 0).amax(-1)
+    return torch.where(occupied, index, end.unsqueeze(-1)).amin(-1), end
+
+
+def resize_maps(maps: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Bilinear resizing of [B, C, H, W], with pixel centres aligned."""
+    if tuple(maps.shape[-2:]) == tuple(size):
+        return maps
+    return F.interpolate(maps, size, mode="bilinear", align_corners=False)
+
+
+def sample_points(maps: Tensor, points: Tensor) -> Tensor:
+    """Reads [N, C, H, W] at [N, P, 2] points (x, y as fractions of the map), giving [N, C, P]."""
+    grid = (2 * points - 1).unsqueeze(1)
+    return F.grid_sample(maps.float(), grid, align_corners=False).squeeze(2)
