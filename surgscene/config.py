@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -17,7 +18,9 @@ from .errors import UserError, suggest
 from .files import PathLike
 
 # iopath 0.1.9 prints a traceback from its own telemetry when a file is first opened.
-logging.getLogger("iopath.common.file_io").addFilter(lambda record: "telemetry" not in str(record.msg))
+logging.getLogger("iopath.common.file_io").addFilter(
+    lambda record: "telemetry" not in str(record.msg)
+)
 
 
 def recipes() -> dict[str, Path]:
@@ -87,6 +90,15 @@ def _parse(key: str, text: str, old: Any) -> Any:
             raise UserError(f"{key} must be {word}, not {text!r}.")
     whole = isinstance(old, int) and isinstance(value, float) and value.is_integer()
     return int(value) if whole else value
+
+
+def literal(value: Any) -> Any:
+    """Users' names, escaped so that a config takes "${" in them for text."""
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
 
 
 def resolve_target(target: Any) -> Any:

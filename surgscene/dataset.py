@@ -1,9 +1,11 @@
 """A labelled data set, as readers give it and as loaders and metrics take it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-from .errors import UserError
+from .errors import UserError, abridge
 
 IGNORE = 255  # In a label map: a pixel with no label.
 WORKFLOW_TASKS = ("phase", "step", "instrument", "action")
@@ -48,6 +50,41 @@ class Dataset:
         keys = {"instances": ["annotations"], "semantic": ["sem_seg_file_name"]}
         wanted = keys.get(task, ["phase", "step", "annotations"])
         return [record for record in self.records if any(key in record for key in wanted)]
+
+    def of_videos(self, videos: Collection[str], part: str) -> Self:
+        records = [record for record in self.records if record["video"] in videos]
+        return replace(self, name=f"{self.name} ({part})", records=records)
+
+    def with_classes(self, task: str, classes: Any) -> Self:
+        """Renumbered to a model's classes, which must include all of ours by name."""
+        dataset = self
+        for kind, names in (classes if task == "workflow" else {task: classes}).items():
+            kind = "instrument" if kind == "instances" and kind not in self.classes else kind
+            if self.classes.get(kind, names) != names:
+                dataset = dataset._renumbered(kind, names)
+        return dataset
+
+    def _renumbered(self, kind: str, names: list[str]) -> Self:
+        if unknown := [name for name in self.classes[kind] if name not in names]:
+            raise UserError(
+                f"{self.name} has classes that the model lacks: {abridge(unknown)}. The model's "
+                f"are {abridge(names, 20)}."
+            )
+        new = {old: names.index(name) for old, name in enumerate(self.classes[kind])} | {
+            IGNORE: IGNORE
+        }
+        records = deepcopy(self.records)
+        for record in records:
+            if kind in record:
+                record[kind] = new[record[kind]]
+            if kind == "semantic" and "palette" in record:
+                record["palette"] = {code: new[index] for code, index in record["palette"].items()}
+            for item in record.get("annotations", []):
+                if kind in ("instances", "instrument"):
+                    item["category_id"] = new[item["category_id"]]
+                elif kind == "action":
+                    item["actions"] = [new[index] for index in item["actions"]]
+        return replace(self, records=records, classes=self.classes | {kind: names}, category_ids=[])
 
     def videos(self) -> list[str]:
         return sorted({record["video"] for record in self.records})

@@ -11,7 +11,7 @@ class UserError(Exception):
     exit_status = 1
 
 
-class Interrupted(UserError):  # noqa: N818
+class Interrupted(UserError):
     """A job stopped by a signal, after it put its work in safety."""
 
     def __init__(self, message: str, signal_number: int) -> None:
@@ -32,7 +32,9 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choices nearest to a mistyped name."""
     choices = sorted(choices)
     close = get_close_matches(name, choices, n=3)
-    return f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {abridge(choices, 40)}."
+    return (
+        f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {abridge(choices, 40)}."
+    )
 
 
 def abridge(names: Iterable[object], limit: int = 5) -> str:

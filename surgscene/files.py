@@ -34,7 +34,7 @@ def folder_made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial", dir=folder.parent) as scratch:
             partial = Path(scratch, folder.name)
-            partial.mkdir()
+            partial.mkdir(mode=0o700)  # It may hold frames of patients.
             fill(partial)
             try:
                 partial.rename(folder)

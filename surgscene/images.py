@@ -27,7 +27,9 @@ def _open(path: PathLike) -> Iterator[Image.Image]:
             raise UserError(f"{path} is above the limit of {MAX_PIXELS:,} pixels.") from error
         except Image.UnidentifiedImageError as error:
             size = Path(path).stat().st_size
-            cause = " It may be a symbolic link that was unzipped as text." if 0 < size < 256 else ""
+            cause = (
+                " It may be a symbolic link that was unzipped as text." if 0 < size < 256 else ""
+            )
             raise UserError(f"{path} is not an image ({size} bytes).{cause}") from error
         with image:
             check_size(path, image.height, image.width)
@@ -61,6 +63,16 @@ def read_image(path: PathLike, at_least: Sequence[int] | None = None) -> np.ndar
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def read_frame(record: Record) -> np.ndarray:
+    frame = read_image(record["file_name"])
+    if frame.shape[:2] != (record["height"], record["width"]):
+        raise UserError(
+            f"{record['file_name']} is {frame.shape[1]}x{frame.shape[0]}, but its labels are for "
+            f"{record['width']}x{record['height']}."
+        )
+    return frame
+
+
 def resize_frame(frame: np.ndarray, size: Sequence[int]) -> np.ndarray:
     """Stretches to (height, width), averaging where it shrinks so that nothing aliases."""
     height, width = size
@@ -68,7 +80,9 @@ def resize_frame(frame: np.ndarray, size: Sequence[int]) -> np.ndarray:
         half = (frame.shape[1] // 2, frame.shape[0] // 2)
         frame = cv2.resize(frame, half, interpolation=cv2.INTER_AREA)
     shrinks = frame.shape[0] > 2 * height or frame.shape[1] > 2 * width
-    return cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    return cv2.resize(
+        frame, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    )
 
 
 def read_label_values(path: PathLike) -> np.ndarray:
@@ -106,7 +120,9 @@ def read_label_map(record: Record) -> np.ndarray:
     slots = np.searchsorted(codes, values).clip(max=len(codes) - 1)
     unknown = codes[slots] != values
     if unknown.any():
-        raise UserError(f"{path} has the unknown label value {describe_code(int(values[unknown][0]))}.")
+        raise UserError(
+            f"{path} has the unknown label value {describe_code(int(values[unknown][0]))}."
+        )
     return classes.astype(np.uint8)[slots]
 
 

@@ -1,7 +1,7 @@
 """The predictions file: one JSON object per frame."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,15 @@ import numpy as np
 
 from . import __version__, rle
 from .errors import UserError
-from .files import PathLike, check_format, format_header, read_json, reading
+from .files import (
+    PathLike,
+    atomic_write,
+    check_format,
+    format_header,
+    read_json,
+    reading,
+    write_json,
+)
 
 FORMAT_VERSION = 1
 LINES_FILE = "predictions.jsonl"
@@ -45,6 +53,12 @@ def dump_line(line: Line) -> str:
     return json.dumps(line, separators=(",", ":")) + "\n"
 
 
+def write_predictions(folder: Path, run: dict[str, Any], lines: Iterable[Line]) -> None:
+    write_json(folder / RUN_FILE, run)
+    with atomic_write(folder / LINES_FILE) as partial, open(partial, "w") as file:
+        file.writelines(map(dump_line, lines))
+
+
 def read_lines(path: PathLike) -> Iterator[Line]:
     with reading(path, "predictions"), open(path, encoding="utf-8-sig") as file:
         for number, text in enumerate(file, 1):
@@ -63,7 +77,9 @@ def describe_run(models: list[dict[str, Any]], **settings: Any) -> dict[str, Any
     """The content of run.json. Each of `models` has `model`, `task` and `classes`."""
     classes: dict[str, list[str]] = {}
     for model in models:
-        named = model["classes"] if model["task"] == "workflow" else {model["task"]: model["classes"]}
+        named = (
+            model["classes"] if model["task"] == "workflow" else {model["task"]: model["classes"]}
+        )
         for kind, names in named.items():
             classes[kind] = list(dict.fromkeys([*classes.get(kind, []), *names]))
     header = format_header("predictions", FORMAT_VERSION) | {"version": __version__}

@@ -1,5 +1,6 @@
 """COCO's mask encodings. Inside surgscene every mask is compressed RLE with text counts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ def encode(mask: np.ndarray) -> Rle:
 
 def decode(rle: Rle) -> np.ndarray:
     """bool [H, W]."""
-    runs = _runs(rle["counts"])
+    runs = run_lengths(rle["counts"])
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(rle["size"][::-1]).T
 
 
@@ -27,6 +28,16 @@ def bounds(rle: Rle) -> list[float]:
     return coco_mask.toBbox(rle).tolist()
 
 
+def corners(box: Sequence[float]) -> list[float]:
+    """From COCO's x, y, width, height."""
+    return [box[0], box[1], box[0] + box[2], box[1] + box[3]]
+
+
+def extent(box: Sequence[float]) -> list[float]:
+    """From corners to COCO's x, y, width, height."""
+    return [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+
+
 def standardise(segmentation: Any, height: int, width: int) -> Rle:
     """From polygons or either form of RLE. Raises ValueError for one that is no such mask."""
     if isinstance(segmentation, list):
@@ -37,9 +48,11 @@ def standardise(segmentation: Any, height: int, width: int) -> Rle:
             raise ValueError("its outline lies far outside the frame")
         return _as_text(coco_mask.merge(coco_mask.frPyObjects(polygons, height, width)))
     if list(segmentation["size"]) != [height, width]:
-        raise ValueError(f"its mask has size {segmentation['size']} in a frame of {[height, width]}")
+        raise ValueError(
+            f"its mask has size {segmentation['size']} in a frame of {[height, width]}"
+        )
     counts = segmentation["counts"]
-    runs = np.array(counts) if isinstance(counts, list) else _runs(counts)
+    runs = np.array(counts) if isinstance(counts, list) else run_lengths(counts)
     # pycocotools trusts the runs, and reads past its buffer or hangs when they are wrong.
     if runs.sum() != height * width or runs.min() < 0:
         raise ValueError(f"its mask's runs sum to {runs.sum()}, not to {height}x{width}")
@@ -54,7 +67,7 @@ def _as_text(rle: Rle) -> Rle:
     return {"size": [int(side) for side in rle["size"]], "counts": text}
 
 
-def _runs(counts: str | bytes) -> np.ndarray:
+def run_lengths(counts: str | bytes) -> np.ndarray:
     """The run lengths in a compressed string, which pycocotools does not expose.
 
     A number is a series of 5-bit groups, low first, each with a "more" bit and offset by 48.

@@ -14,4 +14,5 @@ train = dict(
     eval_period=1000,
     best_metric=None,  # Such as "bbox/AP". None: mask AP, box AP, mIoU or the tasks' mean mAP.
     log_period=20,
+    allow_leaks=False,  # Train even if validation shares videos or frames with training.
 )

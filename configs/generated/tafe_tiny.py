@@ -21,4 +21,4 @@ model.criterion.masks.points = 1024
 
 optimizer.lr = 2e-3
 optimizer.params.backbone_lr_factor = 1.0
-train.update(init_checkpoint=None, max_iter=1200, eval_period=400, clip_norm=1.0, log_period=50)
+train.update(init_checkpoint=None, max_iter=600, eval_period=300, clip_norm=1.0, log_period=50)

@@ -22,7 +22,9 @@ class View:
         linear = target[:, None] * self.warp[:, :2] / source
         shift = target * self.warp[:, 2] + linear @ [0.5, 0.5] - 0.5  # OpenCV counts pixel centres.
         matrix = np.column_stack([linear, shift])
-        return cv2.warpAffine(array, matrix, self.size[::-1], flags=interpolation, borderValue=[fill] * 3)
+        return cv2.warpAffine(
+            array, matrix, self.size[::-1], flags=interpolation, borderValue=[fill] * 3
+        )
 
     def frame(self, frame: np.ndarray) -> np.ndarray:
         zoom = np.hypot(*self.warp[:, :2])

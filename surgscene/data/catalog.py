@@ -53,7 +53,12 @@ def from_catalog(name: str) -> Dataset:
             if "annotations" in entry:
                 record["annotations"] = [
                     read_object(
-                        item | {"bbox": list(BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYWH_ABS))},
+                        item
+                        | {
+                            "bbox": list(
+                                BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYWH_ABS)
+                            )
+                        },
                         item["category_id"],
                         record,
                     )

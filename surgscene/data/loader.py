@@ -45,7 +45,11 @@ class _Loader:
         if workers < 0:  # On the CPU, workers would only take cores from the model.
             workers = min(8, torch.get_num_threads()) if torch.cuda.is_available() else 0
         for batch in DataLoader(
-            samples, batch_sampler=batches, num_workers=workers, collate_fn=list, generator=torch.Generator()
+            samples,
+            batch_sampler=batches,
+            num_workers=workers,
+            collate_fn=list,
+            generator=torch.Generator(),
         ):
             for item in batch:
                 if isinstance(item, UserError):
@@ -79,7 +83,10 @@ class TrainLoader(_Loader):
         first_epoch, skipped = divmod(start, len(self.records))
         for epoch in count(first_epoch):
             rng = np.random.default_rng([seed, epoch])
-            order, seeds = rng.permutation(len(self.records)), rng.integers(2**32, size=len(self.records))
+            order, seeds = (
+                rng.permutation(len(self.records)),
+                rng.integers(2**32, size=len(self.records)),
+            )
             yield from zip(order[skipped:].tolist(), seeds[skipped:].tolist(), strict=True)
             skipped = 0
 
@@ -106,7 +113,9 @@ class EvaluationLoader(_Loader):
         super().__init__(dataset, mapper, task, num_workers)
         mine = np.array_split(range(len(self.records)), comm.get_world_size())[comm.get_rank()]
         keys = [(int(index), 0) for index in mine]
-        self._batches = [keys[start : start + batch_size] for start in range(0, len(keys), batch_size)]
+        self._batches = [
+            keys[start : start + batch_size] for start in range(0, len(keys), batch_size)
+        ]
 
     def __len__(self) -> int:
         return len(self._batches)

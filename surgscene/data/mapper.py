@@ -9,28 +9,12 @@ from detectron2.structures import BitMasks, Boxes, Instances
 
 from .. import rle
 from ..dataset import IGNORE, Record
-from ..errors import UserError
-from ..images import read_image, read_label_map, resize_frame
+from ..images import read_frame, read_label_map
 from ..ops.masks import mask_boxes
 from .augmentation import Augmentation, View
+from .inputs import frame_input
 
 IDENTITY_KEYS = ("file_name", "image_id", "video", "frame", "height", "width")
-
-
-def frame_input(frame: np.ndarray, size: Sequence[int]) -> dict[str, Any]:
-    """A model's input for a uint8 RGB frame [H, W, 3], in validation and in prediction."""
-    image = torch.from_numpy(resize_frame(frame, size)).permute(2, 0, 1)
-    return {"image": image, "height": frame.shape[0], "width": frame.shape[1]}
-
-
-def read_frame(record: Record) -> np.ndarray:
-    frame = read_image(record["file_name"])
-    if frame.shape[:2] != (record["height"], record["width"]):
-        raise UserError(
-            f"{record['file_name']} is {frame.shape[1]}x{frame.shape[0]}, but its labels are for "
-            f"{record['width']}x{record['height']}."
-        )
-    return frame
 
 
 def box_fractions(record: Record) -> np.ndarray:
@@ -68,7 +52,9 @@ class FrameMapper:
         classes = torch.tensor([item["category_id"] for item in objects], dtype=torch.int64)
         instances = Instances(self.size, gt_classes=classes)
         if all("segmentation" in item for item in objects):
-            masks = np.array([view.mask(rle.decode(item["segmentation"])) for item in objects], bool)
+            masks = np.array(
+                [view.mask(rle.decode(item["segmentation"])) for item in objects], bool
+            )
             instances.gt_masks = BitMasks(torch.from_numpy(masks.reshape(-1, *self.size)))
             instances.gt_boxes = Boxes(mask_boxes(instances.gt_masks.tensor))
         else:

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -19,8 +20,15 @@ POINTER = "last_checkpoint"
 class Checkpoints:
     """With `trained_only`, frozen parameters stay out, and come from `train.init_checkpoint`."""
 
-    def __init__(self, trainer: Trainer, folder: Path, max_to_keep: int, trained_only: bool) -> None:
-        self.trainer, self.folder = trainer, folder
+    def __init__(
+        self,
+        trainer: Trainer,
+        spec: dict[str, Any],
+        folder: Path,
+        max_to_keep: int,
+        trained_only: bool,
+    ) -> None:
+        self.trainer, self.spec, self.folder = trainer, spec, folder
         self.max_to_keep, self.trained_only = max_to_keep, trained_only
 
     def _frozen(self) -> dict[str, torch.Tensor]:
@@ -31,7 +39,7 @@ class Checkpoints:
         left_out = self._frozen() if self.trained_only else {}
         content = format_header("checkpoint", FORMAT_VERSION) | {
             "iteration": trainer.iter,
-            "classes": trainer.model.classes,
+            "spec": self.spec,
             "model": {k: v for k, v in trainer.model.state_dict().items() if k not in left_out},
             "frozen_fingerprint": fingerprint(left_out) if left_out else None,
             "ema": trainer.average.state,
@@ -55,14 +63,17 @@ class Checkpoints:
         """Restores the trainer, and gives the next iteration. Rates come from the config."""
         trainer, content = self.trainer, read_checkpoint(path)
         check_format(path, content, "checkpoint", FORMAT_VERSION)
-        if content["classes"] != trainer.model.classes:
-            raise UserError(f"{path} was trained on other classes: {content['classes']}.")
+        for key in ("classes", "detector_id"):
+            if content["spec"].get(key) != self.spec.get(key):
+                raise UserError(f"{path} was trained with other {key}: {content['spec'].get(key)}.")
         frozen = self._frozen() if content["frozen_fingerprint"] else {}
         if frozen and fingerprint(frozen) != content["frozen_fingerprint"]:
             raise UserError(f"{path} needs the train.init_checkpoint that its run started from.")
         load_exactly(trainer.model, frozen | content["model"], path)
         trainer.average.load(content["ema"])
-        trainer.optimizer.load_state_dict(trainer.optimizer.state_dict() | {"state": content["optimizer"]})
+        trainer.optimizer.load_state_dict(
+            trainer.optimizer.state_dict() | {"state": content["optimizer"]}
+        )
         if content["scaler"]:
             trainer.scaler.load_state_dict(content["scaler"])
         trainer.skipped = content["skipped"]

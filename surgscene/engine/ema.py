@@ -7,8 +7,12 @@ from torch import Tensor, nn
 class Average:
     def __init__(self, model: nn.Module, decay: float) -> None:
         self.decay = decay
-        self.current = {name: p for name, p in model.named_parameters() if p.requires_grad and decay}
-        self.state: dict[str, Tensor] = {name: p.detach().clone() for name, p in self.current.items()}
+        self.current = {
+            name: p for name, p in model.named_parameters() if p.requires_grad and decay
+        }
+        self.state: dict[str, Tensor] = {
+            name: p.detach().clone() for name, p in self.current.items()
+        }
 
     @torch.no_grad()
     def update(self, iteration: int) -> None:

@@ -1,8 +1,6 @@
 """What happens between training steps."""
 
 import logging
-import signal
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ from detectron2.utils import comm
 
 from ..errors import Interrupted, UserError, suggest
 from ..modeling.model_file import model_header, save_model
+from ..signals import StopRequest
 from .checkpoints import Checkpoints
 
 logger = logging.getLogger(__name__)
@@ -37,7 +36,13 @@ class KeepBestModel(HookBase):
         path: Path,
         spec: dict[str, Any],
     ) -> None:
-        self.period, self.validate, self.metric, self.path, self.spec = period, validate, metric, path, spec
+        self.period, self.validate, self.metric, self.path, self.spec = (
+            period,
+            validate,
+            metric,
+            path,
+            spec,
+        )
 
     def after_step(self) -> None:
         if not _due(self.trainer, self.period):
@@ -50,18 +55,37 @@ class KeepBestModel(HookBase):
 
     def _rate(self, results: dict[str, float]) -> dict[str, Any]:
         if self.metric and self.metric not in results:
-            raise UserError(f"train.best_metric is {self.metric!r}. {suggest(self.metric, results)}")
-        usual = [name for name in ("segm/AP", "bbox/AP", "sem_seg/mIoU_challenge") if name in results]
-        names = [self.metric] if self.metric else usual[:1] or [n for n in results if n.endswith("/mAP")]
+            raise UserError(
+                f"train.best_metric is {self.metric!r}. {suggest(self.metric, results)}"
+            )
+        usual = [
+            name for name in ("segm/AP", "bbox/AP", "sem_seg/mIoU_challenge") if name in results
+        ]
+        names = (
+            [self.metric]
+            if self.metric
+            else usual[:1] or [n for n in results if n.endswith("/mAP")]
+        )
         score = sum(results[name] for name in names) / max(1, len(names))
         return {"metric": " + ".join(names), "score": score}
 
     def _keep(self, rating: dict[str, Any] | None) -> None:
         best = model_header(self.path).get("validation") if self.path.exists() else None
-        if rating and best and best["metric"] == rating["metric"] and best["score"] > rating["score"]:
+        if (
+            rating
+            and best
+            and best["metric"] == rating["metric"]
+            and best["score"] > rating["score"]
+        ):
             logger.info("Kept the earlier model: its %s is %.2f.", best["metric"], best["score"])
             return
-        save_model(self.path, self.spec, self.trainer.weights(), iteration=self.trainer.iter + 1, validation=rating)
+        save_model(
+            self.path,
+            self.spec,
+            self.trainer.weights(),
+            iteration=self.trainer.iter + 1,
+            validation=rating,
+        )
         logger.info("Wrote %s.", self.path)
 
 
@@ -70,24 +94,20 @@ class SaveCheckpoints(HookBase):
 
     def __init__(self, checkpoints: Checkpoints, period: int) -> None:
         self.checkpoints, self.period = checkpoints, period
-        self.received = 0
-        self.handlers: dict[int, Any] = {}
+        self.stop = StopRequest()
 
     def before_train(self) -> None:
-        if threading.current_thread() is threading.main_thread():
-            self.handlers = {s: signal.signal(s, self._note) for s in (signal.SIGINT, signal.SIGTERM)}
-
-    def _note(self, number: int, _frame: object) -> None:
-        self.received = number
+        self.stop.__enter__()
 
     def after_step(self) -> None:
-        received = max(comm.all_gather(self.received))  # All processes stop at the same step.
+        received = max(comm.all_gather(self.stop.signal))  # All processes stop at the same step.
         if comm.is_main_process() and (received or _due(self.trainer, self.period)):
             self.checkpoints.save()
         if received:
             comm.synchronize()
-            raise Interrupted(f"Saved after iteration {self.trainer.iter + 1}. Go on with --resume.", received)
+            raise Interrupted(
+                f"Saved after iteration {self.trainer.iter + 1}. Go on with --resume.", received
+            )
 
     def after_train(self) -> None:
-        for number, handler in self.handlers.items():
-            signal.signal(number, handler)
+        self.stop.__exit__()

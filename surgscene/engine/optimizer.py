@@ -17,13 +17,17 @@ def parameter_groups(
         layer_decay: scales it again for each transformer block further from the output.
     """
     trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
-    pretrained = re.compile(r"(backbone\.(model|stem|res\d)|trunk\.(blocks|conv_proj|pos_encoding))\b")
+    pretrained = re.compile(r"(backbone\.(model|stem|res\d)|trunk\.(blocks|conv_proj))\b")
     depths = {name: _block_index(name) for name in trained if pretrained.search(name)}
     deepest = max(depths.values(), default=0)
     groups = defaultdict(list)
     for name, parameter in trained.items():
-        factor = backbone_lr_factor * layer_decay ** (deepest - depths[name]) if name in depths else 1
-        plain = parameter.dim() < 2 or re.search(r"embed|query_(content|position)|_token|rel_pos", name)
+        factor = (
+            backbone_lr_factor * layer_decay ** (deepest - depths[name]) if name in depths else 1
+        )
+        plain = parameter.dim() < 2 or re.search(
+            r"embed|query_(content|position)|_token|rel_pos", name
+        )
         groups[base_lr * factor, bool(plain)].append(parameter)
     return [
         {"params": parameters, "lr": rate} | ({"weight_decay": 0.0} if plain else {})

@@ -1,17 +1,109 @@
-"""What the data decides before training starts."""
+"""What the data decides, and what it must pass, before training starts."""
 
 import logging
 from typing import Any
 
+import numpy as np
 from omegaconf import DictConfig
-from torch import Tensor
 
-from ..config import plain
+from ..config import literal, plain
+from ..data.checks import check
+from ..data.proposals import ProposalFolder
+from ..dataset import Dataset
+from ..errors import UserError, abridge, suggest
+from ..modeling.hct.network import BOX_TASKS
+from ..modeling.model_file import model_header
+from ..tensor_file import fingerprint, read_tensors
 
 logger = logging.getLogger(__name__)
 
+_DECODED_FRAMES = 1000  # Per split. `surgscene check` decodes them all.
 
-def fit_config_to_data(config: DictConfig, loader: Any, test_loader: Any) -> dict[str, Tensor]:
-    dataset = loader.dataset
-    config.model.classes = dataset.classes_for(plain(config.model)["_target_"].task)
-    return {}
+
+def prepare(config: DictConfig, loader: Any, test_loader: Any) -> dict[str, Any]:
+    """Fits `config.model` to the data, and gives the settings to add to the model's description."""
+    loaders = {"train": loader, "validation": test_loader}
+    splits = {
+        name: x.dataset
+        for name, x in loaders.items()
+        if isinstance(getattr(x, "dataset", None), Dataset)
+    }
+    if "train" not in splits:  # A loader of the user's own making.
+        return {}
+    task = plain(config.model)["_target_"].task
+    classes = splits["train"].classes_for(task)
+    if task == "workflow" and config.train.tasks:
+        if unknown := [name for name in config.train.tasks if name not in classes]:
+            raise UserError(
+                f"{splits['train'].name} has no task {unknown[0]!r}. {suggest(unknown[0], classes)}"
+            )
+        classes = {name: names for name, names in classes.items() if name in config.train.tasks}
+    config.model.classes = literal(classes)
+    logger.info("Classes: %s", classes)
+    if "validation" in splits:
+        splits["validation"].with_classes(task, classes)
+    else:
+        logger.info("There is no validation split, so model.safetensors will be the last model.")
+    settings = _prepare_workflow(config, splits) if task == "workflow" else {}
+    if task == "instances" and config.model.get("network", {}).get("mask_stride", 1):
+        objects = [
+            item for record in splits["train"].records for item in record.get("annotations", [])
+        ]
+        if objects and not any("segmentation" in item for item in objects):
+            raise UserError(
+                f"{splits['train'].name} has boxes but no masks. Train a detector, such as endoscapes/detector."
+            )
+    _check(splits, config.train.allow_leaks)
+    return settings
+
+
+def _check(splits: dict[str, Dataset], allow_leaks: bool) -> None:
+    findings = check(splits, _DECODED_FRAMES)
+    notes = dict.fromkeys(note for dataset in splits.values() for note in dataset.notes)
+    for message in [*notes, *findings.warnings, *findings.leaks * allow_leaks]:
+        logger.warning(message)
+    if findings.errors:
+        raise UserError(
+            f"The data has {len(findings.errors)} faults: {abridge(findings.errors, 3)}"
+        )
+    if findings.leaks and not allow_leaks:
+        raise UserError(
+            f"{' '.join(findings.leaks)} Validation would flatter the model. If this is meant, "
+            "set train.allow_leaks=true."
+        )
+
+
+def _prepare_workflow(config: DictConfig, splits: dict[str, Dataset]) -> dict[str, Any]:
+    if config.train.balance_classes:
+        config.model.criterion.class_weights = class_weights(splits["train"])
+    if not any(task in config.model.classes for task in BOX_TASKS):
+        return {}
+    if not config.train.proposals:
+        raise UserError(
+            "Instruments and actions need a detector's boxes. Write them with `surgscene propose` "
+            "and set train.proposals=FOLDER, or leave those tasks out with train.tasks=[phase]."
+        )
+    folder = ProposalFolder(config.train.proposals)
+    for dataset in splits.values():
+        folder.require(dataset.labelled_for("workflow"))
+    some_frame = next(iter(folder.read(splits["train"].videos()[0]).values()))
+    config.model.network.feature_width = some_frame["features"].shape[1]
+    if not folder.detector_file.exists():  # Imported features come with no detector.
+        return {"detector_id": folder.detector()}
+    return {
+        "detector_id": folder.detector(fingerprint(read_tensors(folder.detector_file))),
+        "detector": model_header(folder.detector_file)["model"],
+    }
+
+
+def class_weights(dataset: Dataset) -> dict[str, list[float]]:
+    """Inverse square roots of the training counts, which average 1 over the labels."""
+    objects = [item for record in dataset.records for item in record.get("annotations", [])]
+    labels = {task: [r[task] for r in dataset.records if task in r] for task in ("phase", "step")}
+    labels["instrument"] = [item["category_id"] for item in objects]
+    labels["action"] = [action for item in objects for action in item.get("actions", [])]
+    weights = {}
+    for task in dataset.classes.keys() & labels.keys():
+        counts = np.bincount(labels[task], minlength=len(dataset.classes[task])).clip(min=1)
+        weights[task] = (counts**-0.5 * counts.sum() / np.sqrt(counts).sum()).tolist()
+    return weights

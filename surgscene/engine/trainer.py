@@ -28,14 +28,18 @@ class Trainer(TrainerBase):
     `options` is the config's `train`; `schedule` maps the share of training done to a factor.
     """
 
-    def __init__(self, model: Any, loader: Any, optimizer: Any, schedule: Any, options: Any) -> None:
+    def __init__(
+        self, model: Any, loader: Any, optimizer: Any, schedule: Any, options: Any
+    ) -> None:
         super().__init__()
         self.model, self.loader, self.optimizer = model, loader, optimizer
         self.schedule, self.options = schedule, options
         self.base_rates = [group["lr"] for group in optimizer.param_groups]
         self.trained = [p for group in optimizer.param_groups for p in group["params"]]
         self.precision = choose_precision(model.device, options.amp.enabled)
-        self.scaler = torch.amp.GradScaler(model.device.type, enabled=self.precision == torch.float16)
+        self.scaler = torch.amp.GradScaler(
+            model.device.type, enabled=self.precision == torch.float16
+        )
         self.runner: nn.Module = model
         if comm.get_world_size() > 1:
             devices = [model.device] if model.device.type == "cuda" else None
@@ -65,7 +69,9 @@ class Trainer(TrainerBase):
             group["lr"] = float(rate * factor)
         parts = [self._backward(batch, last=batch is batches[-1]) for batch in batches]
         self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.trained, self.options.clip_norm or torch.inf, foreach=True)
+        norm = nn.utils.clip_grad_norm_(
+            self.trained, self.options.clip_norm or torch.inf, foreach=True
+        )
 
         values = torch.stack([sum(part[name] for part in parts) for name in parts[0]] + [norm])
         if comm.get_world_size() > 1:
@@ -76,14 +82,18 @@ class Trainer(TrainerBase):
             self.average.update(self.iter)
             self.skipped_in_a_row = 0
             self.storage.put_scalars(
-                total_loss=sum(losses), grad_norm=gradient_norm, **dict(zip(parts[0], losses, strict=True))
+                total_loss=sum(losses),
+                grad_norm=gradient_norm,
+                **dict(zip(parts[0], losses, strict=True)),
             )
         else:
             self._skip([item.get("file_name") for batch in batches for item in batch])
         self.scaler.update()
         self.optimizer.zero_grad()
         self.storage.put_scalar("data_time", data_time)
-        self.storage.put_scalars(lr=max(self.base_rates) * factor, skipped_steps=self.skipped, smoothing_hint=False)
+        self.storage.put_scalars(
+            lr=max(self.base_rates) * factor, skipped_steps=self.skipped, smoothing_hint=False
+        )
 
     def _backward(self, batch: Any, last: bool) -> dict[str, Tensor]:
         runner = self.runner

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from .. import rle
 from ..dataset import Record
 from ..predictions import Line
 from .precision import average_precision
@@ -51,7 +52,14 @@ def box_metrics(
     ):
         precision = np.column_stack(
             [
-                average_precision(all_scores[kept, c], flags[kept, c], frames[rows[kept]], positives[:, c], resamples, "all_points")
+                average_precision(
+                    all_scores[kept, c],
+                    flags[kept, c],
+                    frames[rows[kept]],
+                    positives[:, c],
+                    resamples,
+                    "all_points",
+                )
                 for c in range(classes)
             ]
         )
@@ -62,8 +70,7 @@ def box_metrics(
 def _overlaps(corners: list[list[float]], truth: list[list[float]]) -> np.ndarray:
     if not corners or not truth:
         return np.zeros((len(corners), len(truth)))
-    boxes = np.array(corners, float)
-    boxes[:, 2:] -= boxes[:, :2]
+    boxes = np.array([rle.extent(box) for box in corners], float)
     return coco_mask.iou(boxes, np.array(truth, float), [0] * len(truth))
 
 

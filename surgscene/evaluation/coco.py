@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -13,30 +14,40 @@ from .. import rle
 from ..dataset import Record
 from ..predictions import Line
 from .precision import average_precision
-from .resampling import Metrics, Resamples, known_mean, ratio
+from .resampling import Metrics, Resamples, known_mean
 
 
 def coco_metrics(
-    records: Sequence[Record], lines: Sequence[Line], names: list[str], kind: str, resamples: Resamples
-) -> tuple[Metrics, np.ndarray]:
-    """`kind` is "bbox" or "segm". Also gives each frame's F1 at IoU 0.5 and score 0.5."""
+    records: Sequence[Record],
+    lines: Sequence[Line],
+    names: list[str],
+    kind: str,
+    resamples: Resamples,
+) -> Metrics:
+    """`kind` is "bbox" or "segm"."""
     index = {name: position for position, name in enumerate(names)}
-    truth = [[(a["category_id"], a["bbox"], a.get("segmentation"), 1) for a in r["annotations"]] for r in records]
+    truth = [
+        [(a["category_id"], a["bbox"], a.get("segmentation"), 1) for a in r["annotations"]]
+        for r in records
+    ]
     found = [
         [
-            (index[i["label"]], [*i["box"][:2], i["box"][2] - i["box"][0], i["box"][3] - i["box"][1]], i.get("mask"), i["score"])
+            (index[i["label"]], rle.extent(i["box"]), i.get("mask"), i["score"])
             for i in line["instances"]
         ]
         for line in lines
     ]
     with contextlib.redirect_stdout(io.StringIO()):
-        matcher = COCOeval(_as_coco(records, truth, len(names), kind), _as_coco(records, found, len(names), kind), kind)
+        matcher = COCOeval(
+            _as_coco(records, truth, len(names), kind),
+            _as_coco(records, found, len(names), kind),
+            kind,
+        )
         matcher.params.areaRng, matcher.params.maxDets = [[0, np.inf]], [100]
         matcher.evaluate()
 
     thresholds = len(matcher.params.iouThrs)
     precision = np.full((len(resamples.weights), len(names), thresholds), np.nan)
-    right, claimed = np.zeros((2, len(records)))
     for category in range(len(names)):
         entries = [e for e in matcher.evalImgs if e and e["category_id"] == category]
         if not entries:
@@ -47,16 +58,36 @@ def coco_metrics(
         hits = np.concatenate([entry["dtMatches"] for entry in entries], 1) > 0
         positives = resamples.total(np.array([len(entry["gtIds"]) for entry in entries]), images)
         for level, hit in enumerate(hits):
-            precision[:, category, level] = average_precision(scores, hit, frames, positives, resamples, "coco")
-        np.add.at(claimed, frames, scores >= 0.5)
-        np.add.at(right, frames, (scores >= 0.5) & hits[0])
-    metrics = {
+            precision[:, category, level] = average_precision(
+                scores, hit, frames, positives, resamples, "coco"
+            )
+    return {
         "AP": known_mean(precision.mean(2)),
         "AP50": known_mean(precision[..., 0]),
         "AP75": known_mean(precision[..., 5]),
         "class_AP": precision.mean(2),
     }
-    return metrics, ratio(2 * right, claimed + [len(objects) for objects in truth])
+
+
+def instance_confusions(
+    records: Sequence[Record], lines: Sequence[Line], names: list[str], kind: str
+) -> np.ndarray:
+    """[frames, true, predicted] counts at score 0.5 and IoU 0.5. The last class is "nothing"."""
+    confusions = np.zeros((len(records), len(names) + 1, len(names) + 1), np.int32)
+    for confusion, record, line in zip(confusions, records, lines, strict=True):
+        found = sorted(
+            (i for i in line["instances"] if i["score"] >= 0.5), key=lambda i: -i["score"]
+        )
+        free = list(record["annotations"])
+        for item in found:
+            shape = item["mask"] if kind == "segm" else rle.extent(item["box"])
+            shapes = [true["segmentation" if kind == "segm" else "bbox"] for true in free]
+            iou = coco_mask.iou([shape], shapes, [0] * len(free))[0] if free else np.zeros(1)
+            true_class = free.pop(iou.argmax())["category_id"] if iou.max() >= 0.5 else -1
+            confusion[true_class, names.index(item["label"])] += 1
+        for missed in free:
+            confusion[missed["category_id"], -1] += 1
+    return confusions
 
 
 def _as_coco(records: Sequence[Record], objects: list[list[Any]], classes: int, kind: str) -> COCO:
@@ -71,7 +102,9 @@ def _as_coco(records: Sequence[Record], objects: list[list[Any]], classes: int, 
             )
     coco = COCO()
     coco.dataset = {
-        "images": [{"id": i, "height": r["height"], "width": r["width"]} for i, r in enumerate(records)],
+        "images": [
+            {"id": i, "height": r["height"], "width": r["width"]} for i, r in enumerate(records)
+        ],
         "categories": [{"id": category} for category in range(classes)],
         "annotations": annotations,
     }

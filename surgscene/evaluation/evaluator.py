@@ -14,7 +14,7 @@ from .summary import flat_results
 
 
 class Evaluator(DatasetEvaluator):
-    """For a model of `task` whose classes are the data set's.
+    """For a model of `task` whose classes are the data set's, unless `use_classes` says more.
 
     After `evaluate`, the main process has the full result in `scores`.
     """
@@ -25,6 +25,10 @@ class Evaluator(DatasetEvaluator):
         self.resamples = 0
         self.reset()
 
+    def use_classes(self, classes: Any) -> None:
+        """For a model that orders its classes differently, or has more."""
+        self.dataset, self.classes = self.dataset.with_classes(self.task, classes), classes
+
     def reset(self) -> None:
         self.lines: list[Line] = []
         self.scores: Scores | None = None
@@ -32,7 +36,9 @@ class Evaluator(DatasetEvaluator):
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for item, output in zip(inputs, outputs, strict=True):
             identity = {key: item[key] for key in ("video", "frame", "height", "width")}
-            self.lines.append(identity | {"file": basename(item["file_name"])} | to_line(output, self.classes))
+            self.lines.append(
+                identity | {"file": basename(item["file_name"])} | to_line(output, self.classes)
+            )
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         lines = list(chain(*comm.gather(self.lines)))

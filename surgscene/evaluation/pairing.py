@@ -28,19 +28,28 @@ def load_lines(path: Path, dataset: Dataset) -> list[Line]:
     names = dataset.classes_for("instances")
     labels = dict(zip(dataset.category_ids or range(1, len(names) + 1), names, strict=True))
     lines = {
-        r["image_id"]: {"video": r["video"], "frame": r["frame"], "file": basename(r["file_name"]), "instances": []}
+        r["image_id"]: {
+            "video": r["video"],
+            "frame": r["frame"],
+            "file": basename(r["file_name"]),
+            "instances": [],
+        }
         for r in dataset.records
     }
     with reading(path, "COCO results"):
         for result in read_json(path):
             for key, known in (("image_id", lines), ("category_id", labels)):
                 if result[key] not in known:
-                    raise UserError(f"{path} has {key} {result[key]!r}, which {dataset.name} lacks.")
+                    raise UserError(
+                        f"{path} has {key} {result[key]!r}, which {dataset.name} lacks."
+                    )
             found = {"label": labels[result["category_id"]], "score": result["score"]}
             if "segmentation" in result:
                 found["mask"] = result["segmentation"]
-            x, y, width, height = result.get("bbox") or rle.bounds(rle.standardise(found["mask"], *found["mask"]["size"]))
-            lines[result["image_id"]]["instances"].append(found | {"box": [x, y, x + width, y + height]})
+            box = result.get("bbox") or rle.bounds(
+                rle.standardise(found["mask"], *found["mask"]["size"])
+            )
+            lines[result["image_id"]]["instances"].append(found | {"box": rle.corners(box)})
     return list(lines.values())
 
 
@@ -70,7 +79,10 @@ def pair(records: Sequence[Record], lines: Iterable[Line]) -> list[Line]:
         return named or found
 
     found = [candidates(record) for record in records]
-    for fault, wrong in (("no prediction", lambda n: n == 0), ("several predictions", lambda n: n > 1)):
+    for fault, wrong in (
+        ("no prediction", lambda n: n == 0),
+        ("several predictions", lambda n: n > 1),
+    ):
         if frames := [r for r, lines in zip(records, found, strict=True) if wrong(len(lines))]:
             shown = abridge(map(frame_name, frames), 3)
             raise UserError(f"{len(frames)} labelled frames have {fault}: {shown}.")

@@ -51,7 +51,9 @@ def average_precision(
         if interpolation != "none":
             precision = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
         if interpolation == "coco":
-            reached = np.searchsorted(_COCO_RECALLS, found / np.maximum(wanted, 1)[:, None], "right")
+            reached = np.searchsorted(
+                _COCO_RECALLS, found / np.maximum(wanted, 1)[:, None], "right"
+            )
             gains = np.diff(reached, axis=1, prepend=0) / len(_COCO_RECALLS) * wanted[:, None]
         else:
             gains = weights @ new_hits

@@ -10,9 +10,9 @@ from ..dataset import WORKFLOW_TASKS, Dataset, Record
 from ..errors import UserError
 from ..predictions import Line
 from .actions import box_metrics
-from .coco import coco_metrics
+from .coco import coco_metrics, instance_confusions
 from .pairing import check_instances, frame_name, pair
-from .resampling import Metrics, Resamples, known_mean
+from .resampling import Metrics, Resamples, known_mean, ratio
 from .semantic import challenge_overlaps, frame_confusions, semantic_metrics
 from .workflow import confusion_matrix, frame_metrics
 
@@ -33,11 +33,19 @@ class Scores:
 def guess_task(dataset: Dataset, lines: Sequence[Line]) -> str:
     """For predictions that come with no word on the model that made them."""
     found = [item for line in lines for item in line.get("instances", [])]
-    if any(task in item for item in [*lines[:1], *found] for task in WORKFLOW_TASKS if task in dataset.classes):
+    if any(
+        task in item
+        for item in [*lines[:1], *found]
+        for task in WORKFLOW_TASKS
+        if task in dataset.classes
+    ):
         return "workflow"
-    only_semantic = set(dataset.classes.get("semantic", [])) - set(dataset.classes.get("instances", []))
+    only_semantic = set(dataset.classes.get("semantic", [])) - set(
+        dataset.classes.get("instances", [])
+    )
     if "semantic" in dataset.classes and (
-        "instances" not in dataset.classes or any(item.get("label") in only_semantic for item in found)
+        "instances" not in dataset.classes
+        or any(item.get("label") in only_semantic for item in found)
     ):
         return "semantic"
     return "instances"
@@ -49,20 +57,38 @@ def score(dataset: Dataset, lines: Iterable[Line], task: str, resamples: int = 0
     if not records:
         raise UserError(f"{dataset.name} has no frame that is labelled for {task}.")
     scores = Scores(records, pair(records, lines))
+    if task != "workflow":
+        scores.lines = _without_hct_boxes(scores.lines)
     scorer = {"instances": _instances, "semantic": _semantic, "workflow": _workflow}[task]
     scorer(scores, classes, Resamples(records, resamples))
     return scores
 
 
+def _without_hct_boxes(lines: list[Line]) -> list[Line]:
+    """A file from several models has HCT's boxes among the segmentation model's instances."""
+    if not any("mask" in item for line in lines for item in line.get("instances", [])):
+        return lines
+    return [
+        line | {"instances": [i for i in line.get("instances", []) if "instrument" not in i]}
+        for line in lines
+    ]
+
+
 def _instances(scores: Scores, names: list[str], resamples: Resamples) -> None:
     found = [item for line in scores.lines for item in line.get("instances", [])]
     truth = [item for record in scores.records for item in record["annotations"]]
-    masks = all("segmentation" in item for item in truth) and (not found or any("mask" in item for item in found))
+    masks = all("segmentation" in item for item in truth) and (
+        not found or any("mask" in item for item in found)
+    )
     for record, line in zip(scores.records, scores.lines, strict=True):
         check_instances(record, line, names, ["label", "score", *["mask"] * masks])
     for kind in ["bbox", *["segm"] * masks]:
         scores.classes[kind] = names
-        scores.metrics[kind], scores.frame_quality = coco_metrics(scores.records, scores.lines, names, kind, resamples)
+        scores.metrics[kind] = coco_metrics(scores.records, scores.lines, names, kind, resamples)
+    confusions = instance_confusions(scores.records, scores.lines, names, kind)
+    scores.confusions[kind] = confusions.sum(0)
+    both = confusions[:, :-1].sum((1, 2)) + confusions[:, :, :-1].sum((1, 2))
+    scores.frame_quality = ratio(2 * np.trace(confusions, axis1=1, axis2=2), both)  # F1
 
 
 def _semantic(scores: Scores, names: list[str], resamples: Resamples) -> None:
@@ -87,7 +113,9 @@ def _workflow(scores: Scores, classes: dict[str, list[str]], resamples: Resample
         if task not in classes or not any(task in lines[frame] for frame in frames):
             continue
         truth = np.array([records[frame][task] for frame in frames])
-        table = _score_table([(records[f], lines[f].get(task)) for f in frames], task, classes[task])
+        table = _score_table(
+            [(records[f], lines[f].get(task)) for f in frames], task, classes[task]
+        )
         scores.metrics[task] = frame_metrics(truth, table, frames, resamples)
         scores.confusions[task] = confusion_matrix(truth, table.argmax(1), table.shape[1])
         scores.frame_quality = np.full(len(records), np.nan)
@@ -96,11 +124,20 @@ def _workflow(scores: Scores, classes: dict[str, list[str]], resamples: Resample
     if any("instances" in line for _, line in boxed):
         for record, line in boxed:
             check_instances(record, line, [], [])
-        found = [(r, item) for r, line in boxed for item in line["instances"] if "instrument" in item or "action" in item]
+        found = [
+            (r, item)
+            for r, line in boxed
+            for item in line["instances"]
+            if "instrument" in item or "action" in item
+        ]
         for task in ("instrument", "action"):
             if task in classes and (not found or any(task in item for _, item in found)):
-                _score_table([(record, item.get(task)) for record, item in found], task, classes[task])
-                scores.metrics[task] = box_metrics(records, lines, task, len(classes[task]), resamples)
+                _score_table(
+                    [(record, item.get(task)) for record, item in found], task, classes[task]
+                )
+                scores.metrics[task] = box_metrics(
+                    records, lines, task, len(classes[task]), resamples
+                )
     if not scores.metrics:
         raise UserError(f"The predictions have none of the labelled tasks: {', '.join(classes)}.")
     scores.metrics = {task: scores.metrics[task] for task in classes if task in scores.metrics}

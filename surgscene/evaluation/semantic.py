@@ -17,7 +17,9 @@ from ..predictions import Line
 from .resampling import Metrics, Resamples, known_mean, ratio
 
 
-def frame_confusions(records: Sequence[Record], lines: Sequence[Line], names: list[str]) -> np.ndarray:
+def frame_confusions(
+    records: Sequence[Record], lines: Sequence[Line], names: list[str]
+) -> np.ndarray:
     """[frames, true class, predicted class] pixel counts. Uncovered pixels are class 0."""
     confusions = np.zeros((len(records), len(names), len(names)), np.int64)
     for confusion, record, line in zip(confusions, records, lines, strict=True):

@@ -27,7 +27,9 @@ def summarise(scores: Scores, against: Scores | None = None) -> dict[str, Any]:
     if against:
         summary["difference"] = _with_intervals(
             {
-                group: {name: values - against.metrics[group][name] for name, values in metrics.items()}
+                group: {
+                    name: values - against.metrics[group][name] for name, values in metrics.items()
+                }
                 for group, metrics in scores.metrics.items()
                 if group in against.metrics
             }

@@ -14,10 +14,14 @@ def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> 
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-def frame_metrics(truth: np.ndarray, scores: np.ndarray, frames: np.ndarray, resamples: Resamples) -> Metrics:
+def frame_metrics(
+    truth: np.ndarray, scores: np.ndarray, frames: np.ndarray, resamples: Resamples
+) -> Metrics:
     """`truth` [N] and `scores` [N, classes] belong to the `frames`, in time order per video."""
     classes, predicted = scores.shape[1], scores.argmax(1)
-    videos = [np.flatnonzero(resamples.video[frames] == v) for v in np.unique(resamples.video[frames])]
+    videos = [
+        np.flatnonzero(resamples.video[frames] == v) for v in np.unique(resamples.video[frames])
+    ]
     firsts = frames[[video[0] for video in videos]]
     confusions = np.array([confusion_matrix(truth[v], predicted[v], classes) for v in videos])
     pooled = resamples.total(confusions, firsts)
@@ -46,7 +50,9 @@ def frame_metrics(truth: np.ndarray, scores: np.ndarray, frames: np.ndarray, res
 def _class_means(confusion: np.ndarray) -> dict[str, float]:
     """Over the classes in this video's truth; one that is never predicted has precision 0."""
     present = confusion.sum(1) > 0
-    right, true, claimed = (x[present] for x in (confusion.diagonal(), confusion.sum(1), confusion.sum(0)))
+    right, true, claimed = (
+        x[present] for x in (confusion.diagonal(), confusion.sum(1), confusion.sum(0))
+    )
     return {
         "video_accuracy": right.sum() / true.sum(),
         "video_precision": np.mean(right / np.maximum(claimed, 1)),
@@ -70,7 +76,9 @@ def _segment_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float
     cuts = np.union1d(starts, found_starts)
     true, guess = (np.searchsorted(s, cuts, "right") - 1 for s in (starts, found_starts))
     shared = np.diff(np.r_[cuts, len(truth)])
-    union = np.maximum(ends[true], found_ends[guess]) - np.minimum(starts[true], found_starts[guess])
+    union = np.maximum(ends[true], found_ends[guess]) - np.minimum(
+        starts[true], found_starts[guess]
+    )
     iou = np.where(labels[true] == found[guess], shared / union, 0)
     order = np.lexsort((-iou, guess))
     best = order[np.unique(guess[order], return_index=True)[1]]

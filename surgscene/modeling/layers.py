@@ -57,9 +57,9 @@ def sine_code(fractions: Tensor, width: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(-3)
 
 
-def mean_over_processes(count: int, device: torch.device) -> Tensor:
+def mean_over_processes(count: int | Tensor, device: torch.device) -> Tensor:
     """A loss's divisor, so that each labelled item weighs the same on every process."""
-    total = torch.full((), count, dtype=torch.float32, device=device)
+    total = torch.zeros((), device=device) + count
     if not torch.distributed.is_initialized():
         return total.clamp(min=1)
     torch.distributed.all_reduce(total)

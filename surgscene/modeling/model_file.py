@@ -14,10 +14,15 @@ from .parts import build
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
+SHIPPED = Path(__file__).parents[1] / "weights" / "tafe_rt.safetensors"
 
 
-def find_model(path: PathLike) -> Path:
-    """The file itself, or the one in a run folder."""
+def find_model(path: PathLike | None) -> Path:
+    """The file itself, the one in a run folder, or for None the shipped model."""
+    if path is None:
+        if not SHIPPED.exists():
+            raise UserError("Name a model file or a run folder: this release ships no model.")
+        return SHIPPED
     return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
 
 
@@ -39,10 +44,13 @@ def load_model(path: PathLike) -> Any:
     return model.eval()
 
 
-def load_network(path: PathLike) -> nn.Module:
-    """The plain PyTorch network inside the model. This needs no Detectron2."""
-    network = build(model_header(path)["model"]["network"])
-    load_exactly(network, under("network.", read_tensors(find_model(path))), path)
+def load_network(path: PathLike, part: str = "") -> nn.Module:
+    """The plain PyTorch network of the model, or of its "detector". This needs no Detectron2."""
+    spec = model_header(path)["model"]
+    network = build((spec[part] if part else spec)["network"])
+    load_exactly(
+        network, under(f"{part}.network.".lstrip("."), read_tensors(find_model(path))), path
+    )
     return network.eval()
 
 

@@ -64,7 +64,10 @@ _RENAMES: list[tuple[str, str | None]] = [
     (r"backbone\.stem\.conv1\.norm\.", "backbone.model.bn1."),
     (r"backbone\.stem\.conv1\.", "backbone.model.conv1."),
     *(
-        (rf"backbone\.res{stage + 1}\.(\d+)\.{theirs}\.", rf"backbone.model.layer{stage}.\1.{ours}.")
+        (
+            rf"backbone\.res{stage + 1}\.(\d+)\.{theirs}\.",
+            rf"backbone.model.layer{stage}.\1.{ours}.",
+        )
         for stage in range(1, 5)
         for theirs, ours in [
             (r"shortcut\.norm", "downsample.1"),
@@ -135,5 +138,8 @@ def _relayout(key: str, tensor: Tensor) -> dict[str, Tensor]:
         key = ".".join(swapped.get(part, part) for part in key.split("."))
         return {key: tensor.transpose(2, 3) if tensor.dim() == 4 else tensor}
     if key.endswith("running_var"):  # Frozen batch norm does not count its batches.
-        return {key: tensor, key.replace("running_var", "num_batches_tracked"): tensor.new_zeros(())}
+        return {
+            key: tensor,
+            key.replace("running_var", "num_batches_tracked"): tensor.new_zeros(()),
+        }
     return {key: tensor}

@@ -60,7 +60,9 @@ def describe(config: Any) -> Any:
     """Plain LazyConfig data, with callables as `_target_`, in the form that `build` takes."""
     if isinstance(config, Mapping):
         described = {key: describe(value) for key, value in config.items() if key != "_target_"}
-        return {"part": _name(config["_target_"])} | described if "_target_" in config else described
+        return (
+            {"part": _name(config["_target_"])} | described if "_target_" in config else described
+        )
     if isinstance(config, list | tuple):
         return [describe(item) for item in config]
     return {"class": _name(config)} if callable(config) else config
@@ -70,6 +72,18 @@ def _name(part: Any) -> str:
     if _find(part.__qualname__) is not part:
         raise UserError(f"{part.__module__}.{part.__qualname__} has the name of another part.")
     return part.__qualname__
+
+
+def with_classes(spec: Any, classes: Any) -> Any:
+    """The description with other class names, in every part that takes the model's."""
+    old = spec["classes"]
+
+    def replaced(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        return {k: classes if k == "classes" and v == old else replaced(v) for k, v in node.items()}
+
+    return replaced(spec)
 
 
 def build(spec: Any) -> Any:

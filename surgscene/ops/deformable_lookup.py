@@ -59,7 +59,9 @@ class Atlas:
         position = position.clamp_min_(0).clamp_max_(self.size + 1)
         column, line = position.int().unbind(2)
         image = torch.arange(len(locations), dtype=torch.int32).view(-1, 1, 1)
-        rows = torch.add(self.origin + image * self.lines * self.shifts[2], column, alpha=self.heads)
+        rows = torch.add(
+            self.origin + image * self.lines * self.shifts[2], column, alpha=self.heads
+        )
         return rows.add_(line, alpha=self.shifts[2]), position
 
 

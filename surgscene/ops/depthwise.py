@@ -43,3 +43,9 @@ class _Depthwise(torch.autograd.Function):
             bands.append(torch.nn.grad.conv2d_weight(window, shape, grad, groups=channels))
         bias_grad = grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
         return _convolve(grad, kernel.flip(2, 3)), torch.cat(bands, 3), bias_grad
+
+
+def depthwise_conv3d(volume: Tensor, kernel: Tensor, stride: int) -> Tensor:
+    """Convolves [B, C, T, H, W] with an odd [C, 1, t, k, k] kernel, striding only in space."""
+    padding = [size // 2 for size in kernel.shape[2:]]
+    return F.conv3d(volume, kernel, None, (1, stride, stride), padding, groups=len(kernel))

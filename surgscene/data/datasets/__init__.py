@@ -1,6 +1,5 @@
 """The built-in data sets by name. Each module beside this one reads one native layout."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,13 +7,32 @@ from pathlib import Path
 
 from ...dataset import Dataset
 from ...errors import UserError, suggest
-from . import endoscapes, generated
+from . import (
+    cholecseg8k,
+    cholect50,
+    endoscapes,
+    endovis2018,
+    generated,
+    grasp,
+    phase_videos,
+    psi_ava,
+)
+from .layout import datasets_root
 
 Reader = Callable[[Path], Dataset]
 
 READERS: dict[str, Reader] = {
     name: partial(module.read, name=name, **options)
-    for module in (endoscapes, generated)
+    for module in (
+        cholecseg8k,
+        cholect50,
+        endoscapes,
+        endovis2018,
+        generated,
+        grasp,
+        phase_videos,
+        psi_ava,
+    )
     for name, options in module.SPLITS.items()
 }
 
@@ -25,13 +43,15 @@ def load_dataset(names: str | Sequence[str]) -> Dataset:
     for other in others:
         if other.classes != first.classes:
             raise UserError(f"{first.name} and {other.name} have different classes.")
-        first = replace(first, name=f"{first.name}+{other.name}", records=first.records + other.records)
+        first = replace(
+            first, name=f"{first.name}+{other.name}", records=first.records + other.records
+        )
     return first
 
 
 def _load(name: str) -> Dataset:
     if name in READERS:
-        return READERS[name](Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser())
+        return READERS[name](datasets_root())
     from ..catalog import from_catalog, registered_names  # Slow to import, and seldom needed.
 
     if name not in registered_names():

@@ -37,7 +37,9 @@ def read_coco(path: Path, name: str, record_of: Callable[[dict[str, Any]], Recor
                     raise UserError(f"{where} has the unknown {key} {entry[key]!r}.")
             record = records[entry["image_id"]]
             try:
-                record["annotations"].append(read_object(entry, classes[entry["category_id"]], record))
+                record["annotations"].append(
+                    read_object(entry, classes[entry["category_id"]], record)
+                )
             except ValueError as error:
                 frame = Path(record["file_name"]).name
                 raise UserError(f"{where}, on {frame}, is broken: {error}.") from error

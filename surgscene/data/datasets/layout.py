@@ -1,5 +1,6 @@
 """What all readers share."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,10 @@ from ...dataset import Record
 from ...errors import UserError
 
 XYWH_ABS = 1  # Detectron2's BoxMode, as a number so that reading labels needs no torch.
+
+
+def datasets_root() -> Path:
+    return Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
 
 
 def require(path: Path, name: str) -> Path:

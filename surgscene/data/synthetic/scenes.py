@@ -49,7 +49,11 @@ def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, list[tuple[int, np
     """A uint8 RGB frame, and the class and visible mask of each object in it."""
     frame = texture(rng, (150, 60, 55), SIZE)
     objects: list[tuple[int, np.ndarray]] = []
-    for kind in ["organ"] * rng.integers(1, 3) + ["shaft"] * rng.integers(1, 3) + ["thread"] * rng.integers(0, 2):
+    for kind in (
+        ["organ"] * rng.integers(1, 3)
+        + ["shaft"] * rng.integers(1, 3)
+        + ["thread"] * rng.integers(0, 2)
+    ):
         mask = _outline(rng, kind)
         same = [other for index, other in objects if CLASSES[index] == kind]
         if any((mask & other).any() for other in same):  # Two of a kind would fuse into one.
@@ -83,7 +87,13 @@ def write_scenes(folder: Path, seed: int, count: int) -> None:
         Image.fromarray(frame).save(folder / "frames" / name, compress_level=1)
         Image.fromarray(labels).save(folder / "labels" / name)
         images.append(
-            {"id": number, "file_name": name, "video_id": video, "height": SIZE[0], "width": SIZE[1]}
+            {
+                "id": number,
+                "file_name": name,
+                "video_id": video,
+                "height": SIZE[0],
+                "width": SIZE[1],
+            }
         )
     categories = [{"id": index + 1, "name": name} for index, name in enumerate(CLASSES)]
     content = {"images": images, "annotations": annotations, "categories": categories}

@@ -15,8 +15,16 @@ class WithDetail(nn.Module):
         self.backbone, self.width = backbone, width
         self.size_divisibility = backbone.size_divisibility
         layers: list[nn.Module] = []
-        for before, after, stride in ((3, width // 2, 2), (width // 2, width, 2), (width, width, 1)):
-            layers += [nn.Conv2d(before, after, 3, stride, 1), nn.GroupNorm(8, after), nn.ReLU(True)]
+        for before, after, stride in (
+            (3, width // 2, 2),
+            (width // 2, width, 2),
+            (width, width, 1),
+        ):
+            layers += [
+                nn.Conv2d(before, after, 3, stride, 1),
+                nn.GroupNorm(1, after),
+                nn.ReLU(True),
+            ]
         self.detail = nn.Sequential(*layers)
 
     def output_shape(self) -> dict[str, MapShape]:

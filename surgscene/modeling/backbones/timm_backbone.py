@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from ...errors import UserError, suggest
+from ...ops.attention import has_fused_attention
 
 
 class MapShape(NamedTuple):
@@ -30,7 +31,14 @@ class TimmBackbone(nn.Module):
         frozen_blocks: for a plain ViT, this many blocks and what precedes them do not train.
     """
 
-    def __init__(self, name: str, frozen_norm: bool = True, drop_path: float = 0.0, position_size: Sequence[int] | None = None, frozen_blocks: int = 0) -> None:
+    def __init__(
+        self,
+        name: str,
+        frozen_norm: bool = True,
+        drop_path: float = 0.0,
+        position_size: Sequence[int] | None = None,
+        frozen_blocks: int = 0,
+    ) -> None:
         super().__init__()
         self.architecture = split_model_name_tag(name)[0]
         if not timm.is_model(self.architecture):
@@ -38,17 +46,20 @@ class TimmBackbone(nn.Module):
             raise UserError(f"timm has no model {self.architecture!r}. {hint}")
         self.options: dict[str, Any] = {"features_only": True}
         if is_model_in_modules(self.architecture, ["vision_transformer", "eva", "deit"]):
-            self.options |= {"dynamic_img_size": True, "out_indices": 1, "feature_cfg": {"norm": True}}
+            self.options |= {"dynamic_img_size": True, "out_indices": 1}
             self.options |= {"img_size": tuple(position_size)} if position_size else {}
         elif is_model_in_modules(self.architecture, ["swin_transformer", "swin_transformer_v2"]):
             self.options["strict_img_size"] = False
         self.model: Any = timm.create_model(
             self.architecture, drop_path_rate=drop_path or None, **self.options
         )
+        if "out_indices" in self.options:
+            self.model.norm = True  # A ViT's tokens are meant to be read through its last norm.
         if frozen_blocks:
             self.requires_grad_(False)
             for trained in (self.model.model.blocks[frozen_blocks:], self.model.model.norm):
                 trained.requires_grad_(True)
+        self.attentions: list[Any] = [m for m in self.modules() if getattr(m, "fused_attn", False)]
         norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
         self.frozen_norms = norms if frozen_norm else []
         for norm in self.frozen_norms:
@@ -64,6 +75,8 @@ class TimmBackbone(nn.Module):
         return max(self.model.feature_info.reduction())
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        for module in self.attentions:
+            module.fused_attn = has_fused_attention(images)
         maps = self.model(images)
         if getattr(self.model, "output_fmt", None) == "NHWC":
             maps = [level.permute(0, 3, 1, 2) for level in maps]

@@ -1,16 +1,17 @@
 """The query network for instances (TAFE, Mask2Former, MaskDINO, DINO) and for label maps."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from detectron2.structures import Boxes, Instances
 from torch import Tensor
-from torchvision.ops import box_convert
+from torchvision.ops import box_convert, generalized_box_iou, nms
 
 from ...dataset import IGNORE
+from ...errors import UserError
 from ...hardware import full_precision
 from ...ops.masks import mask_boxes, resize_maps
 from ..query.criterion import SetCriterion
@@ -19,6 +20,8 @@ from ..query.structures import Predictions, Target, paint
 from .base import Batch, Model, frame_size
 
 STRAY_SHARE = 0.02  # A detached speck below this share of a mask stays outside its box.
+# Proposals are stored well below any useful threshold, so that HCT can choose its own.
+MIN_PROPOSAL_SCORE, MAX_PROPOSALS, DUPLICATE_IOU = 0.1, 12, 0.7
 
 
 @dataclass
@@ -71,20 +74,25 @@ class QueryModel(Model):
         self.criterion = criterion
 
     def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
-        multiple = getattr(self.network.backbone, "size_divisibility", 0) or 32
-        sizes = [tuple(item["image"].shape[-2:]) for item in batch]
-        height, width = (-(-max(sides) // multiple) * multiple for sides in zip(*sizes, strict=True))
-        padded = (height, width)
-        images = torch.stack([self._pad(item["image"], padded) for item in batch])
+        images, geometries = self._collate(batch)
         if self.training:
-            targets = [self._target(item, padded) for item in batch]
+            targets = [self._target(item, geometries[0].padded) for item in batch]
             return self.criterion(self.network(images, targets), targets)
         predictions = self.network(images)
         with full_precision(images):
-            return [
-                self.read_out(predictions, index, Geometry(padded, size, frame_size(item)))
-                for index, (item, size) in enumerate(zip(batch, sizes, strict=True))
-            ]
+            return [self.read_out(predictions, *placed) for placed in enumerate(geometries)]
+
+    def _collate(self, batch: Batch) -> tuple[Tensor, list[Geometry]]:
+        multiple = self.network.size_divisibility
+        sizes = [tuple(item["image"].shape[-2:]) for item in batch]
+        height, width = (
+            -(-max(sides) // multiple) * multiple for sides in zip(*sizes, strict=True)
+        )
+        images = torch.stack([self._pad(item["image"], (height, width)) for item in batch])
+        return images, [
+            Geometry((height, width), size, frame_size(item))
+            for item, size in zip(batch, sizes, strict=True)
+        ]
 
     def _pad(self, maps: Tensor, size: tuple[int, int]) -> Tensor:
         margins = (0, size[1] - maps.shape[-1], 0, size[0] - maps.shape[-2])
@@ -111,7 +119,7 @@ def _class_scores(probabilities: Tensor, found: Predictions, image: int) -> Tens
 
 
 class InstanceModel(QueryModel):
-    """Gives `instances`: boxes, scores, classes, embeddings and, if the network has them, masks.
+    """Gives `instances`: boxes, scores, classes and, if the network has them, masks.
 
     With `sem_seg` it also gives scores per pixel, for the background first and then each class.
     """
@@ -142,8 +150,6 @@ class InstanceModel(QueryModel):
         kept = kept[scores[kept] >= self.threshold]
 
         instances = Instances(geometry.frame, scores=scores[kept], pred_classes=classes[kept])
-        instances.queries = queries[kept]
-        instances.embeddings = found.embeddings[image, queries[kept]].float()
         if logits is not None:
             instances.pred_masks = geometry.masks_to_frame(logits[kept])
         if found.boxes is not None:
@@ -154,7 +160,36 @@ class InstanceModel(QueryModel):
             return {"instances": instances}
         things = _class_scores(probabilities, found, image)
         background = (1 - things.amax(0, keepdim=True)).clamp(min=0)
-        return {"instances": instances, "sem_seg": geometry.to_frame(torch.cat([background, things]))}
+        return {
+            "instances": instances,
+            "sem_seg": geometry.to_frame(torch.cat([background, things])),
+        }
+
+    def propose(self, item: dict[str, Any], true_boxes: Tensor | None = None) -> dict[str, Tensor]:
+        """One box per confident query, with its embedding, in the columns of a proposals file.
+
+        `true_boxes` [N, 4], as fractions, are added with the embeddings of the nearest queries.
+        """
+        images, (geometry,) = self._collate([item])
+        found = self.network(images)
+        if found.boxes is None:
+            raise UserError(
+                "This model predicts no boxes of its own, so it cannot be HCT's detector."
+            )
+        with full_precision(images):
+            boxes = replace(geometry, frame=(1, 1)).boxes_to_frame(found.boxes[-1, 0]).tensor.cpu()
+            scores, classes = self.network.decoder.probabilities(found.logits[-1, 0]).cpu().max(1)
+            kept = nms(boxes, scores, DUPLICATE_IOU)[:MAX_PROPOSALS]
+            kept = kept[scores[kept] >= MIN_PROPOSAL_SCORE]
+            truth = boxes[:0] if true_boxes is None else true_boxes.float()
+            queries = torch.cat([kept, generalized_box_iou(truth, boxes).nan_to_num(-1).argmax(1)])
+        return {
+            "boxes": torch.cat([boxes[kept], truth]),
+            "scores": torch.cat([scores[kept], torch.ones(len(truth))]),
+            "classes": classes[queries],
+            "features": found.embeddings[0].float().cpu()[queries],
+            "is_truth": torch.arange(len(queries)) >= len(kept),
+        }
 
 
 class SemanticModel(QueryModel):

@@ -39,7 +39,9 @@ class RcnnModel(Model):
     ) -> None:
         super().__init__(list(classes), input_size)
         if architecture not in ARCHITECTURES:
-            raise UserError(f"Unknown R-CNN {architecture!r}. {suggest(architecture, ARCHITECTURES)}")
+            raise UserError(
+                f"Unknown R-CNN {architecture!r}. {suggest(architecture, ARCHITECTURES)}"
+            )
         # By path: importing detectron2.model_zoo needs pkg_resources, which setuptools dropped.
         path = files("detectron2") / "model_zoo/configs/common/models" / f"{architecture}.py"
         config = LazyConfig.load(str(path)).model

@@ -76,7 +76,11 @@ class InstrumentBlock(StripBlock):
         return _centred(column, row.shape[-1]) + _centred(row, row.shape[-1])
 
 
-BLOCKS = {"anatomy": AnatomyBlock, "anatomy_transposed": TransposedAnatomyBlock, "instrument": InstrumentBlock}
+BLOCKS = {
+    "anatomy": AnatomyBlock,
+    "anatomy_transposed": TransposedAnatomyBlock,
+    "instrument": InstrumentBlock,
+}
 
 
 class AFE(nn.Module):
@@ -102,7 +106,9 @@ class AFE(nn.Module):
         super().__init__()
         groups = width if depthwise else 1
         self.aggregate = nn.Conv2d(width, width, aggregation, 1, aggregation // 2, groups=groups)
-        self.blocks = nn.ModuleDict({name: BLOCKS[name](width, strips, depthwise) for name in blocks})
+        self.blocks = nn.ModuleDict(
+            {name: BLOCKS[name](width, strips, depthwise) for name in blocks}
+        )
         if not start_at_zero:
             xavier(self)
         for name, parameter in self.named_parameters():

@@ -3,10 +3,10 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...ops import deformable_attention
+from ...ops.attention import attention
 from ..layers import MLP, merge_heads, split_heads
 from .structures import Levels
 
@@ -45,7 +45,7 @@ class Attention(nn.Module):
         """`allowed` is boolean and broadcasts to [B, heads, queries, keys]."""
         projected = self.query(x + position), self.key(keys), self.value(values)
         q, k, v = (split_heads(part, self.heads) for part in projected)
-        attended = F.scaled_dot_product_attention(q, k, v, allowed)
+        attended = attention(q, k, v, allowed)
         return self.norm(x + self.output(merge_heads(attended)))
 
 

@@ -44,7 +44,9 @@ class SetCriterion(nn.Module):
             losses = self.losses(predictions, targets, self.match(predictions, targets), objects)
             if restored := predictions.denoising:
                 rounds = len(restored.logits)
-                known = [torch.arange(len(t.classes), device=device).expand(rounds, -1) for t in targets]
+                known = [
+                    torch.arange(len(t.classes), device=device).expand(rounds, -1) for t in targets
+                ]
                 groups = rounds // (len(predictions.logits) - 1)
                 for name, loss in self.losses(restored, targets, known, objects).items():
                     losses[f"{name}_denoising"] = loss / groups
@@ -77,7 +79,8 @@ class SetCriterion(nn.Module):
         # non-finite loss, which it skips, and not as SciPy's exception.
         on_cpu = torch.cat(costs, 2).nan_to_num(0, 0, 0).cpu().split(counts, 2)
         chosen = [
-            np.stack([linear_sum_assignment(stage.T)[1] for stage in cost.numpy()]) for cost in on_cpu
+            np.stack([linear_sum_assignment(stage.T)[1] for stage in cost.numpy()])
+            for cost in on_cpu
         ]
         matches = torch.from_numpy(np.concatenate(chosen, 1))
         return list(matches.to(predictions.logits.device, non_blocking=True).split(counts, 1))
@@ -93,7 +96,9 @@ class SetCriterion(nn.Module):
             if self.boxes and found.boxes is not None:
                 terms.append(self.boxes(found.boxes[:, image], match, target))
         if self.masks and found.kernels is not None and found.mask_features is not None:
-            per_image = zip(found.kernels.unbind(1), found.mask_features, matches, targets, strict=True)
+            per_image = zip(
+                found.kernels.unbind(1), found.mask_features, matches, targets, strict=True
+            )
             for image, (kernels, features, match, target) in enumerate(per_image):
                 term, iou = self.masks(kernels, features, match, target)
                 terms.append(term)

@@ -67,7 +67,9 @@ class Denoising(nn.Module):
         labels = grouped([target.classes for target in targets]).repeat(copies)
         real = grouped([torch.ones_like(target.classes) for target in targets]).repeat(copies)
         redrawn = torch.rand(labels.shape, device=labels.device) < self.label_noise
-        labels = labels.where(~redrawn, torch.randint_like(labels, len(self.label_embedding.weight)))
+        labels = labels.where(
+            ~redrawn, torch.randint_like(labels, len(self.label_embedding.weight))
+        )
         content = self.label_embedding(labels) * real.unsqueeze(-1)
         return NoisyQueries(content.flatten(1, 2), boxes.flatten(1, 2), groups)
 

@@ -35,6 +35,7 @@ class QueryNetwork(nn.Module):
         super().__init__()
         self.normalize = Normalize(pixel_mean, pixel_std)
         self.backbone = backbone
+        self.size_divisibility: int = getattr(backbone, "size_divisibility", 0) or 32
         self.projections = nn.ModuleDict(
             {f"stride{s}": Projection(backbone, s, width) for s in sorted(strides, reverse=True)}
         )

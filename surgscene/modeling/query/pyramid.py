@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from ...ops.masks import resize_maps
 from .structures import Levels
 
-NORM_GROUPS = 32
+
+def group_norm(width: int) -> nn.GroupNorm:
+    """Official models have 32 groups of 8. On the CPU, groups of 16 train several times faster."""
+    return nn.GroupNorm(32 if width >= 256 else width // 16, width)
 
 
 class Projection(nn.Module):
@@ -26,7 +29,7 @@ class Projection(nn.Module):
             self.conv = nn.Conv2d(shape.channels, width, 3, stride=2, padding=1, bias=bias)
         else:
             self.conv = nn.Conv2d(shape.channels, width, 1, bias=bias)
-        self.norm = nn.GroupNorm(NORM_GROUPS, width)
+        self.norm = group_norm(width)
         nn.init.xavier_uniform_(self.conv.weight)
 
     def forward(self, maps: dict[str, Tensor], image_size: Sequence[int]) -> Tensor:
@@ -41,7 +44,7 @@ class MaskFeatures(nn.Module):
         super().__init__()
         self.lateral = Projection(backbone, stride, width, bias=False)
         self.conv = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.norm = nn.GroupNorm(NORM_GROUPS, width)
+        self.norm = group_norm(width)
         self.output = nn.Conv2d(width, width, 1)
 
     def forward(self, maps: dict[str, Tensor], levels: Levels, image_size: Sequence[int]) -> Tensor:

@@ -1,0 +1,41 @@
+"""Run a model on labelled data and score it."""
+
+from argparse import ArgumentParser, Namespace
+
+from ..errors import require_detectron2
+from .options import add_device, add_scoring, load_labels, note, print_summary, summarise_against
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", help="a model file or a run folder; by default the shipped model"
+    )
+    add_scoring(parser)
+    parser.add_argument(
+        "--proposals", metavar="DIR", help="HCT's boxes; by default its own detector finds them"
+    )
+    add_device(parser)
+
+
+def run(arguments: Namespace) -> None:
+    require_detectron2()
+    from ..data.own.splits import read_split
+    from ..engine.evaluation import evaluate_model, save_evaluation
+    from ..engine.logs import logging_to
+    from ..modeling.model_file import find_model
+    from ..predictor import Predictor
+
+    path = find_model(arguments.model)
+    predictor = Predictor(
+        path, threshold=0, device=arguments.device, mixed_precision=not arguments.float32
+    )
+    split = read_split(path.parent)
+    dataset = load_labels(arguments, split, split and split["val"])
+    if split and arguments.data and (seen := set(split["train"]) & set(dataset.videos())):
+        note(f"{len(seen)} of these videos have the names of videos that the model was trained on.")
+    with logging_to(None):
+        scores = evaluate_model(predictor.inference, dataset, arguments.proposals)
+    summary = summarise_against(arguments, scores, dataset, predictor.model.task)
+    if arguments.output:
+        save_evaluation(arguments.output, path.name, predictor.model, scores, summary)
+    print_summary(summary, arguments.json)

@@ -1,0 +1,62 @@
+"""Train or evaluate a LazyConfig recipe, with Detectron2's flags."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import Any
+
+from ..errors import require_detectron2
+
+
+def add_launch(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--resume", action="store_true", help="go on from the output folder's last checkpoint"
+    )
+    parser.add_argument(
+        "--num-gpus",
+        type=int,
+        default=1,
+        help="processes per machine: one per GPU, or CPU processes",
+    )
+    parser.add_argument("--num-machines", type=int, default=1)
+    parser.add_argument("--machine-rank", type=int, default=0)
+    parser.add_argument(
+        "--dist-url", default="auto", help="tcp://FIRST_MACHINE:PORT, for several machines"
+    )
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="changes to the config")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--config-file", required=True, metavar="FILE")
+    parser.add_argument(
+        "--eval-only",
+        action="store_true",
+        help="score train.init_checkpoint, or else the model in train.output_dir",
+    )
+    add_launch(parser)
+
+
+def run(arguments: Namespace) -> None:
+    require_detectron2()
+    from ..config import load_config
+
+    start(load_config(arguments.config_file, arguments.overrides), arguments, arguments.eval_only)
+
+
+def start(config: Any, arguments: Namespace, eval_only: bool = False) -> None:
+    from ..engine.evaluation import evaluate_config
+    from ..engine.launch import launch
+    from ..engine.training import train
+    from ..hardware import choose_device
+
+    job = (
+        partial(evaluate_config, config) if eval_only else partial(train, config, arguments.resume)
+    )
+    processes = max(1, arguments.num_gpus)  # Detectron2's users write 0 for the CPU.
+    launch(
+        job,
+        choose_device(config.train.device),
+        processes,
+        arguments.num_machines,
+        arguments.machine_rank,
+        arguments.dist_url,
+    )

@@ -1,0 +1,124 @@
+"""What a data set holds, and what is wrong with it."""
+
+import hashlib
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ..dataset import IGNORE, Dataset, Record
+from ..errors import UserError, abridge
+from ..images import read_frame, read_label_map
+from ..progress import track
+
+_BLANK = 8  # A frame with no pixel brighter than this is black, and all black frames are alike.
+
+
+@dataclass
+class Findings:
+    """`counts` is by split; `errors` and `leaks` stop training, and `warnings` do not."""
+
+    counts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Findings:
+    """Past `decode_at_most` frames in a split, only an even sample is decoded."""
+    findings, pictures = Findings(), {}
+    for split, dataset in splits.items():
+        stride = -(-len(dataset.records) // decode_at_most) if decode_at_most else 1
+        counts: dict[str, Counter[int]] = defaultdict(Counter)
+        pictures[split] = seen = {}
+        for index, record in enumerate(track(dataset.records, f"Checking {split}")):
+            _count_labels(record, dataset, counts)
+            try:
+                if index % stride == 0:
+                    seen |= _decode(record, counts)
+                elif not os.path.exists(record["file_name"]):
+                    raise UserError(f"{record['file_name']} does not exist.")
+            except UserError as error:
+                findings.errors.append(str(error))
+        by_class = {
+            kind: {name: counts[kind][i] for i, name in enumerate(names)}
+            for kind, names in dataset.classes.items()
+        }
+        videos = Counter(record["video"] for record in dataset.records)
+        findings.counts[split] = {
+            "frames": len(dataset.records),
+            "videos": dict(videos),
+            "classes": by_class,
+        }
+        for kind, per_class in by_class.items():
+            if (empty := [name for name, count in per_class.items() if not count]) and (
+                kind != "semantic" or stride == 1
+            ):
+                findings.warnings.append(
+                    f"{split} has no example of these {kind} classes: {abridge(empty, 10)}."
+                )
+        findings.warnings += _object_warnings(split, dataset)
+
+    for first, second in combinations(splits, 2):
+        if shared := sorted(set(splits[first].videos()) & set(splits[second].videos())):
+            findings.leaks.append(f"{first} and {second} share videos: {abridge(shared)}.")
+        twins = [
+            f"{path} and {pictures[second][key]}"
+            for key, path in pictures[first].items()
+            if key in pictures[second]
+        ]
+        if twins:
+            findings.leaks.append(
+                f"{first} and {second} share {len(twins)} identical frames: {abridge(twins, 2)}."
+            )
+    return findings
+
+
+def _count_labels(record: Record, dataset: Dataset, counts: dict[str, Counter[int]]) -> None:
+    for task in ("phase", "step"):
+        counts[task].update([record[task]] if task in record else [])
+    for item in record.get("annotations", []):
+        counts["instances" if "instances" in dataset.classes else "instrument"][
+            item["category_id"]
+        ] += 1
+        counts["action"].update(item.get("actions", []))
+
+
+def _decode(record: Record, counts: dict[str, Counter[int]]) -> dict[bytes, str]:
+    """Counts the label map's classes, and gives the frame's digest with its path."""
+    frame = read_frame(record)
+    if "sem_seg_file_name" in record:
+        counts["semantic"].update(
+            np.flatnonzero(np.bincount(read_label_map(record).ravel())[:IGNORE]).tolist()
+        )
+    return {hashlib.sha256(frame).digest(): record["file_name"]} if frame.max() > _BLANK else {}
+
+
+def _object_warnings(split: str, dataset: Dataset) -> list[str]:
+    objects = [
+        (record, item) for record in dataset.records for item in record.get("annotations", [])
+    ]
+    with_masks = any("segmentation" in item for _, item in objects)
+
+    def is_outside(record: Record, box: list[float]) -> bool:
+        x, y, width, height = box
+        return min(x + width, record["width"]) <= max(x, 0) or min(
+            y + height, record["height"]
+        ) <= max(y, 0)
+
+    faults = {
+        "have no area inside their frame": [
+            r for r, item in objects if is_outside(r, item["bbox"])
+        ],
+        "have a box but no mask, so their frames train no masks": [
+            r for r, item in objects if with_masks and "segmentation" not in item
+        ],
+    }
+    return [
+        f"{len(records)} objects in {split} {fault}: {abridge((os.path.basename(r['file_name']) for r in records), 3)}."
+        for fault, records in faults.items()
+        if records
+    ]

@@ -1,0 +1,79 @@
+"""COCO files from CVAT or Label Studio, with their frames somewhere in the folder."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+from ...dataset import Dataset, Record
+from ...errors import UserError
+from ...files import reading
+from ...images import IMAGE_SUFFIXES, image_size, list_files
+from ..datasets.coco import read_coco
+from .splits import name_videos, named_split, own_record
+
+
+def json_files_with(folder: Path, *keys: str) -> list[Path]:
+    """Without parsing, so that a broken label file is reported by its reader and not passed over."""
+
+    def has_keys(path: Path) -> bool:
+        with reading(path, "JSON"):
+            content = path.read_bytes().replace(b"\0", b"")
+        return all(f'"{key}"'.encode() in content for key in keys)
+
+    return [path for path in list_files(folder, {".json"}) if has_keys(path)]
+
+
+def find(folder: Path) -> list[Path]:
+    return json_files_with(folder, "images", "file_name")
+
+
+class FrameFinder:
+    """Finds a frame from a path that was written on another machine."""
+
+    def __init__(self, folder: Path) -> None:
+        self.by_name = defaultdict(list)
+        for path in list_files(folder, IMAGE_SUFFIXES):
+            self.by_name[path.name.casefold()].append(path)
+
+    def __call__(self, written: str, label_file: Path) -> Path:
+        parts = PurePosixPath(written.replace("\\", "/")).parts
+        found = self.by_name[parts[-1].casefold()] or self.by_name[unquote(parts[-1]).casefold()]
+
+        def likeness(path: Path) -> tuple[int, ...]:
+            shared_end = [a == b for a, b in zip(path.parts[::-1], parts[::-1], strict=False)]
+            shared_folders = set(path.parent.parts) & set(label_file.parent.parts)
+            same_split = named_split(Path(*path.parts[-3:-1])) == named_split(Path(label_file.name))
+            return [*shared_end, False].index(False), len(shared_folders), same_split
+
+        best = sorted(found, key=likeness, reverse=True)
+        if len(best) > 1 and likeness(best[0]) == likeness(best[1]):
+            raise UserError(f"{label_file} names {written}, which may be {best[0]} or {best[1]}.")
+        return (
+            best[0] if best else label_file.parent / parts[-1]
+        )  # The checks report it as missing.
+
+
+def read(folder: Path, files: list[Path]) -> Dataset:
+    finder = FrameFinder(folder)
+
+    def record_of(path: Path, image: dict[str, Any]) -> Record:
+        frame = finder(image["file_name"], path)
+        size = (image["height"], image["width"]) if image.get("height") else image_size(frame)
+        return own_record(frame, size, named_split(path.relative_to(folder)), image.get("video_id"))
+
+    parts = [read_coco(path, folder.name, partial(record_of, path)) for path in files]
+    names = list(dict.fromkeys(name for part in parts for name in part.classes["instances"]))
+    records = [record for part in parts for record in part.with_classes("instances", names).records]
+    seen: dict[tuple[str, str | None], Record] = {}
+    for record in records:
+        if seen.setdefault((record["file_name"], record.get("split")), record) is not record:
+            raise UserError(
+                f"{record['file_name']} is labelled twice in {', '.join(f.name for f in files)}."
+            )
+    dataset = Dataset(
+        folder.name, records, {"instances": names}, parts[0].category_ids if len(parts) == 1 else []
+    )
+    name_videos(dataset, folder)
+    return dataset

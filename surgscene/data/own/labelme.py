@@ -1,0 +1,85 @@
+"""LabelMe files, beside their frames or apart from them."""
+
+import base64
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ... import rle
+from ...dataset import Dataset
+from ...files import read_json, reading
+from ...images import check_size, image_size
+from ..datasets.layout import annotation
+from .coco_export import FrameFinder, json_files_with
+from .splits import name_videos, named_split, own_record
+
+_NO_AREA = ("point", "points", "line", "linestrip")
+
+
+def find(folder: Path) -> list[Path]:
+    return json_files_with(folder, "shapes")
+
+
+def read(folder: Path, files: list[Path]) -> Dataset:
+    finder, frames, skipped = FrameFinder(folder), [], 0
+    for path in files:
+        content = read_json(path)
+        with reading(path, "a LabelMe file"):
+            frame = finder(content["imagePath"], path)
+            size = (
+                (content["imageHeight"], content["imageWidth"])
+                if content.get("imageHeight")
+                else image_size(frame)
+            )
+            check_size(path, *size)
+            objects = defaultdict(list)  # Shapes with one label and one group_id are one instance.
+            for index, shape in enumerate(content["shapes"]):
+                if shape.get("shape_type") in _NO_AREA:
+                    skipped += 1
+                    continue
+                group = ("alone", index) if shape.get("group_id") is None else shape["group_id"]
+                objects[shape["label"].strip(), group].append(shape)
+            masks = [
+                (label, rle.encode(np.any([_fill(s, size) for s in shapes], 0)))
+                for (label, _), shapes in objects.items()
+            ]
+        frames.append(
+            (own_record(frame, size, named_split(path.parent.relative_to(folder))), masks)
+        )
+
+    names = sorted({label for _, masks in frames for label, _ in masks})
+    dataset = Dataset(folder.name, [], {"instances": names})
+    for record, masks in frames:
+        objects_ = [
+            annotation(rle.bounds(mask), names.index(label), segmentation=mask)
+            for label, mask in masks
+        ]
+        dataset.records.append(record | {"annotations": objects_})
+    if skipped:
+        dataset.notes.append(f"{skipped} points and lines have no area and are left out.")
+    name_videos(dataset, folder)
+    return dataset
+
+
+def _fill(shape: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
+    points, kind = np.array(shape["points"], float), shape.get("shape_type") or "polygon"
+    if kind == "mask":  # A base64 PNG of the rectangle between the two points.
+        patch = cv2.imdecode(
+            np.frombuffer(base64.b64decode(shape["mask"]), np.uint8), cv2.IMREAD_GRAYSCALE
+        )
+        shift = np.column_stack([np.eye(2), points.min(0).astype(int)])
+        return cv2.warpAffine(patch, shift, size[::-1], flags=cv2.INTER_NEAREST) > 0
+    if kind == "rectangle":
+        (x0, y0), (x1, y1) = points.min(0), points.max(0)
+        points = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]])
+    elif kind == "circle":
+        turn = np.linspace(0, 2 * np.pi, 128)
+        points = points[0] + np.linalg.norm(points[1] - points[0]) * np.column_stack(
+            [np.cos(turn), np.sin(turn)]
+        )
+    elif kind not in ("polygon", "oriented_rectangle"):
+        raise ValueError(f"it has a shape of the unknown type {kind!r}")
+    return rle.decode(rle.standardise([points.ravel().tolist()], *size))

@@ -1,0 +1,161 @@
+"""ONNX export with standard operators. A graph is written only once it agrees with PyTorch."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..files import atomic_write
+from .hct.network import BOX_TASKS, HCT, Proposals
+from .model_file import load_network, model_header
+from .query.network import QueryNetwork
+from .query.structures import paint
+
+OPSET = 18
+BOX_SLOTS = 12
+TOLERANCE = 2e-3  # Of an output's largest value.
+
+
+class _QueryGraph(nn.Module):
+    """uint8 RGB [1, H, W, 3] to each query's class scores, embedding, and box or mask logits."""
+
+    def __init__(self, network: QueryNetwork, size: list[int]) -> None:
+        super().__init__()
+        self.network, self.size = network, size
+
+    def example(self) -> dict[str, Tensor]:
+        return {"image": _pictures(1, self.size)}
+
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        multiple = self.network.size_divisibility
+        padded = nn.functional.pad(
+            image.permute(0, 3, 1, 2).float(),
+            (0, -self.size[1] % multiple, 0, -self.size[0] % multiple),
+        )
+        found = self.network(padded)
+        outputs = {
+            "scores": self.network.decoder.probabilities(found.logits[-1]),
+            "embeddings": found.embeddings,
+        }
+        if found.boxes is not None:
+            outputs["boxes"] = found.boxes[-1]
+        if found.kernels is not None and found.mask_features is not None:
+            outputs["masks"] = paint(found.kernels[-1], found.mask_features)
+        return outputs
+
+
+class _ClipGraph(nn.Module):
+    """uint8 RGB [T, H, W, 3] and the keyframe's boxes to each task's probabilities."""
+
+    def __init__(self, network: HCT, size: list[int]) -> None:
+        super().__init__()
+        self.network, self.size = network, size
+
+    def example(self) -> dict[str, Tensor]:
+        inputs = {"clip": _pictures(self.network.trunk.frames, self.size)}
+        if not self.network.reads_boxes:
+            return inputs
+        return inputs | {
+            "boxes": torch.rand(1, BOX_SLOTS, 2, 2).sort(2).values.flatten(2),
+            "features": torch.randn(1, BOX_SLOTS, self.network.feature_width),
+            "present": torch.rand(1, BOX_SLOTS) < 0.5,
+        }
+
+    def forward(self, clip: Tensor, *boxes: Tensor) -> dict[str, Tensor]:
+        proposals = Proposals(*(boxes or [clip.new_zeros(1, 0)] * 3))
+        logits = self.network(
+            self.network.trunk.encode(clip.permute(0, 3, 1, 2))[None], proposals
+        ).logits
+        outputs = {task: x.softmax(-1) for task, x in logits.items() if task not in BOX_TASKS}
+        if "instrument" in logits:
+            outputs["instrument"] = logits["instrument"].softmax(-1)[..., :-1]
+        return outputs | ({"action": logits["action"].sigmoid()} if "action" in logits else {})
+
+
+def _pictures(count: int, size: list[int]) -> Tensor:
+    """Smooth random colours, which exercise a network more like a frame than noise does."""
+    coarse = nn.functional.interpolate(torch.rand(count, 3, 9, 12), size, mode="bilinear")
+    return (255 * coarse).byte().permute(0, 2, 3, 1).contiguous()
+
+
+def export_onnx(model: Path, output: Path) -> dict[Path, float]:
+    """The files written, each with its error. A carried detector goes beside the model."""
+    spec = model_header(model)["model"]
+    if "network" not in spec:
+        raise UserError(
+            f"{model} is an R-CNN, which only Detectron2's own deployment tools export."
+        )
+    parts = {output: ""} | (
+        {output.with_suffix(".detector.onnx"): "detector"} if spec.get("detector") else {}
+    )
+    errors = {}
+    for path, part in parts.items():
+        network, own = load_network(model, part), spec[part] if part else spec
+        graph: Any = (_ClipGraph if isinstance(network, HCT) else _QueryGraph)(
+            network, own["input_size"]
+        )  # type: ignore[arg-type]
+        errors[path] = _export(
+            graph.eval(), path, {key: own[key] for key in ("classes", "input_size")}
+        )
+    return errors
+
+
+@torch.no_grad()
+def _export(graph: Any, path: Path, metadata: dict[str, Any]) -> float:
+    torch.manual_seed(0)
+    traced_on, checked_on = graph.example(), graph.example()
+    expected = graph(*checked_on.values())
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            graph,
+            tuple(traced_on.values()),
+            input_names=list(traced_on),
+            output_names=list(expected),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    program.model.metadata_props["surgscene"] = json.dumps(metadata)
+    with atomic_write(path) as partial:
+        partial.write_bytes(program.model_proto.SerializeToString())
+        session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
+        found = dict(
+            zip(
+                expected,
+                session.run(None, {k: v.numpy() for k, v in checked_on.items()}),
+                strict=True,
+            )
+        )
+        error = _disagreement({name: x.numpy() for name, x in expected.items()}, found)
+        if not error < TOLERANCE:
+            raise UserError(
+                f"The exported graph differs from PyTorch by {error:.1e}, so {path} was not written."
+            )
+    return error
+
+
+def _disagreement(expected: dict[str, np.ndarray], found: dict[str, np.ndarray]) -> float:
+    if "embeddings" in expected:  # Queries are a set; tokens that nearly tie may change places.
+        _, order = linear_sum_assignment(cdist(expected["embeddings"][0], found["embeddings"][0]))
+        found = {name: values[:, order] for name, values in found.items()}
+    return float(
+        np.max(
+            [
+                np.abs(x - found[name]).max() / max(1, np.abs(x).max())
+                for name, x in expected.items()
+            ]
+        )
+    )

@@ -1,0 +1,1 @@
+"""HCT and HCT+: phase, step, instrument and action from a clip."""

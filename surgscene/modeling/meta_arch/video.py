@@ -1,0 +1,161 @@
+"""HCT on clips."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from detectron2.structures import Boxes, Instances
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torchvision.ops import box_iou
+
+from ..hct.criterion import TaskCriterion, TaskLabel
+from ..hct.network import BOX_TASKS, HCT, Proposals, TaskOutputs
+from .base import Batch, Model
+
+MATCH_IOU = 0.5  # From which a box takes a true box's labels; the metric's own threshold.
+CACHED_FRAMES = 8192
+
+
+class VideoModel(Model):
+    """Gives `phase` and `step` probabilities, and `instances` with `instrument` and `action` scores.
+
+    An input holds `frames`, the clip's distinct frames as uint8 RGB [N, 3, H, W], and `clip` [T],
+    their order. Its `proposals` have `boxes` (fractions of the frame), `scores`, `classes` and
+    `features`. Training labels are `phase`, `step` and `truth` (`boxes`, `instrument`, `actions`).
+
+    Args:
+        lookahead: how many of a clip's frames lie after its keyframe. 0 is causal.
+        box_threshold: the least confidence of a detected box.
+        detector: lets a stream find the boxes itself.
+        detector_id: the fingerprint of the detector whose features this model was trained on.
+    """
+
+    task = "workflow"
+    fps = 1.0  # The rate of a clip's frames (section IV-A).
+    network: HCT
+
+    def __init__(
+        self,
+        network: HCT,
+        classes: Mapping[str, Sequence[str]],
+        input_size: Sequence[int],
+        criterion: TaskCriterion,
+        lookahead: int = 0,
+        box_threshold: float = 0.75,
+        detector: Model | None = None,
+        detector_id: str | None = None,
+    ) -> None:
+        super().__init__({task: list(names) for task, names in classes.items()}, input_size)
+        if not 0 <= lookahead < network.trunk.frames:
+            raise ValueError(f"lookahead must be from 0 to {network.trunk.frames - 1}")
+        self.network, self.criterion = network, criterion
+        self.lookahead, self.box_threshold = lookahead, box_threshold
+        self.detector = detector.requires_grad_(False) if detector else None
+        self.detector_id = detector_id
+        self.keeps_features = False  # Adds each task's pooled `features` to the results.
+        self._encoded: OrderedDict[Any, Tensor] = OrderedDict()
+
+    def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
+        clips = torch.stack([self._encode(item)[item["clip"]] for item in batch])
+        if not self.training:
+            return self.predict(clips, batch)
+        proposals = self._collate([self._confident(item) for item in batch])
+        labels = self._labels(batch, proposals)
+        return self.criterion(self.network(clips, proposals), labels, proposals.present.any(1))
+
+    def _encode(self, item: dict[str, Any]) -> Tensor:
+        """A backbone that does not change sees each frame with a `frame_keys` entry only once."""
+        trunk, frames = self.network.trunk, item["frames"].to(self.device, non_blocking=True)
+        fixed = hasattr(trunk, "backbone") and (trunk.frozen or not self.training)
+        if not fixed or "frame_keys" not in item:
+            return trunk.encode(frames)
+        for key, frame in zip(item["frame_keys"], frames, strict=True):
+            # One at a time, so that the result does not depend on what else was missing.
+            self._encoded[key] = (
+                self._encoded.pop(key) if key in self._encoded else trunk.encode(frame[None])[0]
+            )
+        encoded = torch.stack([self._encoded[key] for key in item["frame_keys"]])
+        while len(self._encoded) > CACHED_FRAMES:
+            self._encoded.popitem(last=False)
+        return encoded
+
+    def _confident(self, item: dict[str, Any]) -> dict[str, Tensor]:
+        found = item.get("proposals")
+        if found is None or not self.network.reads_boxes:
+            return {
+                "boxes": torch.zeros(0, 4),
+                "features": torch.zeros(0, self.network.feature_width),
+            }
+        return {
+            name: values[found["scores"] >= self.box_threshold] for name, values in found.items()
+        }
+
+    def _collate(self, found: list[dict[str, Tensor]]) -> Proposals:
+        def padded(per_clip: list[Tensor]) -> Tensor:
+            spare = per_clip[0].new_zeros(1, *per_clip[0].shape[1:])  # No axis may be empty.
+            rows = [x.to(self.device) for x in (spare, *per_clip)]
+            return pad_sequence(rows, batch_first=True)[1:]
+
+        boxes, features = ([clip[name].float() for clip in found] for name in ("boxes", "features"))
+        return Proposals(
+            padded(boxes), padded(features), padded([torch.ones(len(b)) for b in boxes]) > 0
+        )
+
+    def _labels(self, batch: Batch, proposals: Proposals) -> dict[str, TaskLabel]:
+        labels = {}
+        for task in ("phase", "step"):
+            values = torch.tensor([item.get(task, -1) for item in batch], device=self.device)
+            labels[task] = TaskLabel(values.clamp(min=0), values >= 0)
+        shape = proposals.present.shape
+        instrument = torch.full(shape, len(self.classes.get("instrument", [])))  # "No instrument."
+        action = torch.zeros(*shape, len(self.classes.get("action", [])))
+        for index, (item, boxes) in enumerate(zip(batch, proposals.boxes.cpu(), strict=True)):
+            if "truth" in item and len(item["truth"]["boxes"]):
+                iou, nearest = box_iou(boxes, item["truth"]["boxes"]).nan_to_num().max(1)
+                for box in (iou >= MATCH_IOU).nonzero()[:, 0].tolist():
+                    instrument[index, box] = item["truth"]["instrument"][nearest[box]]
+                    if "action" in self.classes:
+                        action[index, box, item["truth"]["actions"][nearest[box]]] = 1
+        known = proposals.present & torch.tensor(
+            [["truth" in item] for item in batch], device=self.device
+        )
+        return labels | {
+            "instrument": TaskLabel(instrument.to(self.device), known),
+            "action": TaskLabel(action.to(self.device), known),
+        }
+
+    def predict(self, clips: Tensor, batch: Batch) -> Batch:
+        """`clips` is [B, T, ...], each frame as the trunk encodes it."""
+        found = [self._confident(item) for item in batch]
+        outputs = self.network(clips, self._collate(found))
+        return [
+            self._read_out(outputs, index, item, found[index]) for index, item in enumerate(batch)
+        ]
+
+    def _read_out(
+        self, outputs: TaskOutputs, index: int, item: dict[str, Any], found: dict[str, Tensor]
+    ) -> dict[str, Any]:
+        logits = {task: values[index].float() for task, values in outputs.logits.items()}
+        result: dict[str, Any] = {t: x.softmax(-1) for t, x in logits.items() if t not in BOX_TASKS}
+        if self.keeps_features:
+            result["features"] = {task: x[index].float() for task, x in outputs.features.items()}
+        if "scores" not in found:
+            return result
+        size, count = (item["height"], item["width"]), len(found["boxes"])
+        boxes = found["boxes"].to(self.device) * torch.tensor(size[::-1] * 2, device=self.device)
+        instances = Instances(size, pred_boxes=Boxes(boxes))
+        instances.scores = found["scores"].to(self.device)
+        instances.pred_classes = found["classes"].to(self.device)
+        # A class's score is the chance that the box is an instrument at all, and has that class.
+        if "instrument" in logits:
+            instances.instrument = (
+                logits["instrument"][:count].softmax(-1)[:, :-1] * instances.scores[:, None]
+            )
+            instances.pred_classes = instances.instrument.argmax(1)
+        if "action" in logits:
+            instances.action = logits["action"][:count].sigmoid() * instances.scores[:, None]
+        return result | {
+            "instances": instances[instances.scores >= self.threshold][: self.max_instances]
+        }

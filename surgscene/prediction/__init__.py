@@ -1,0 +1,1 @@
+"""The `predict` job: inputs and models in; predictions, overlays and a report out."""

@@ -1,0 +1,73 @@
+"""Writing overlays. Only pixels are written, so none of a source's audio or metadata gets out."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from PIL import Image
+
+from ..data.video import Frame
+from ..files import atomic_write
+
+_TIME_BASE = Fraction(1, 1000)
+
+
+def overlay_path(video: str, image: str | None = None) -> Path:
+    """Relative to the output folder."""
+    if image is None:
+        return Path("overlays", f"{video}.mp4")
+    return Path(
+        "overlays",
+        video,
+        image if image.lower().endswith((".jpg", ".jpeg", ".png")) else f"{image}.png",
+    )
+
+
+class OverlayWriter:
+    """An image per image, or one H.264 video whose frames keep their times."""
+
+    def __init__(self, folder: Path, video: str) -> None:
+        self.folder, self.video = folder, video
+        self.container: Any = None
+        self.last_stamp = -1
+
+    def write(self, frame: Frame, picture: np.ndarray, rate: float) -> None:
+        if frame.time is None:
+            path = self.folder / overlay_path(self.video, frame.file)
+            with atomic_write(path) as partial:
+                Image.fromarray(picture).save(
+                    partial,
+                    Image.registered_extensions()[path.suffix.lower()],
+                    quality=90,
+                    compress_level=1,
+                )
+            return
+        if self.container is None:
+            self._open(picture, rate)
+        # H.264's colour planes need even sides.
+        picture = np.pad(picture, [(0, side % 2) for side in picture.shape[:2]] + [(0, 0)], "edge")
+        encoded = av.VideoFrame.from_ndarray(picture, "rgb24")
+        self.last_stamp = max(self.last_stamp + 1, round(frame.time / _TIME_BASE))
+        encoded.pts, encoded.time_base = self.last_stamp, _TIME_BASE
+        self.container.mux(self.stream.encode(encoded))
+
+    def _open(self, picture: np.ndarray, rate: float) -> None:
+        path = self.folder / overlay_path(self.video)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.container = av.open(
+            f"file:{path}", "w", "mp4", container_options={"movflags": "+faststart"}
+        )
+        options = {"preset": "superfast", "crf": "23", "g": str(max(1, round(2 * rate))), "bf": "0"}
+        self.stream = self.container.add_stream(
+            "libx264", Fraction(rate).limit_denominator(1001), options
+        )
+        self.stream.height, self.stream.width = (side + side % 2 for side in picture.shape[:2])
+        self.stream.pix_fmt, self.stream.codec_context.time_base = "yuv420p", _TIME_BASE
+        self.stream.codec_context.colorspace = 6  # BT.601, which the conversion from RGB uses.
+
+    def close(self) -> None:
+        if self.container is not None:
+            self.container.mux(self.stream.encode())
+            self.container.close()

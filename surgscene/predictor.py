@@ -1,0 +1,98 @@
+"""Frames in, predictions out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .data.inputs import frame_input
+from .errors import UserError, require_detectron2
+from .files import PathLike
+from .hardware import choose_device
+from .images import check_size
+from .modeling.inference import Inference
+from .modeling.model_file import find_model, load_model
+from .modeling.parts import build, describe
+from .modeling.stream import ClipStream
+
+DEFAULT_THRESHOLD = 0.5
+
+
+class Predictor:
+    """Hides preprocessing, device and precision.
+
+    Args:
+        model: a model file or a run folder; by default the shipped model.
+        threshold: the least score of a returned instance. By default 0.5; for HCT, whose boxes
+            are already chosen, 0.
+        max_instances: the most instances returned per frame.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        mixed_precision: use 16-bit arithmetic where the hardware has it.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        threshold: float | None = None,
+        max_instances: int = 100,
+        device: str = "auto",
+        mixed_precision: bool = True,
+    ) -> None:
+        require_detectron2()
+        if not 0 <= (threshold or 0) <= 1 or max_instances < 1:
+            raise UserError("threshold must be from 0 to 1, and max_instances at least 1.")
+        self.model = model if hasattr(model, "network") else load_model(find_model(model))
+        usual = 0.0 if self.model.task == "workflow" else DEFAULT_THRESHOLD
+        self.model.threshold = usual if threshold is None else threshold
+        self.model.max_instances = max_instances
+        self.inference = Inference(self.model, choose_device(device), mixed_precision)
+
+    @classmethod
+    def from_config(
+        cls,
+        config: PathLike,
+        weights: PathLike | None = None,
+        overrides: Sequence[str] = (),
+        **options: Any,
+    ) -> Self:
+        """From a recipe's name or file. With no `weights` the model is untrained, for timing."""
+        require_detectron2()
+        from .config import load_config, plain
+        from .modeling.weights import load_trained
+
+        spec = describe(plain(load_config(config, overrides).model))
+        return cls(load_trained(spec, str(weights)) if weights else build(spec), **options)
+
+    @property
+    def classes(self) -> Any:
+        """Names in the order of the outputs: a list, or for HCT a list per task."""
+        return self.model.classes
+
+    def __call__(self, frame: np.ndarray) -> dict[str, Any]:
+        """Results at the size of `frame`, uint8 RGB [H, W, 3]. HCT sees it as a still clip."""
+        return next(self.stream([frame]))
+
+    def stream(self, frames: Iterable[np.ndarray]) -> Iterator[dict[str, Any]]:
+        """One result per frame. HCT takes the frames for one video, at one frame a second."""
+        if self.model.task != "workflow":
+            yield from (self.inference([self.prepare(frame)])[0] for frame in frames)
+            return
+        clips = ClipStream(self.inference)
+        for frame in frames:
+            yield from clips.push(self.prepare(frame))
+        yield from clips.finish()
+
+    def prepare(self, frame: np.ndarray) -> dict[str, Any]:
+        """The model's input for a frame, with the boxes of the detector that it carries."""
+        frame = np.asarray(frame)
+        if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
+            raise UserError(
+                f"A frame must be uint8 RGB [H, W, 3], not {frame.dtype} {list(frame.shape)}."
+            )
+        check_size("The frame", *frame.shape[:2])
+        item = frame_input(frame, self.model.input_size)
+        if detector := getattr(self.model, "detector", None):
+            item["proposals"] = self.inference.run(
+                detector.propose, frame_input(frame, detector.input_size)
+            )
+        return item
