@@ -49,6 +49,7 @@ setup(
             "hypothesis",
             "import-linter",
             "mypy",
+            "playwright",
             "pytest",
             "ruff",
             "transformers",

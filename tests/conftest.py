@@ -3,7 +3,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import TINY_RT, save_untrained, shake, spec_of
 from hypothesis import settings
+
+from surgscene.modeling.model_file import save_model
+from surgscene.modeling.parts import build
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -31,3 +35,24 @@ def shared():
 def real_data(shared, monkeypatch):
     monkeypatch.setenv("DETECTRON2_DATASETS", str(shared / "data"))
     return shared / "data"
+
+
+@pytest.fixture(scope="session")
+def segmenter(tmp_path_factory):
+    """An untrained segmentation model's file."""
+    torch.manual_seed(0)
+    spec = spec_of("generated/tafe_tiny", "model.input_size=[64,96]")
+    return save_untrained(tmp_path_factory.mktemp("segmenter") / "model.safetensors", spec)
+
+
+@pytest.fixture(scope="session")
+def video_model(tmp_path_factory):
+    """An untrained streaming HCT that carries a detector."""
+    torch.manual_seed(0)
+    spec = spec_of("psi_ava/hct_rt", *TINY_RT, "model.box_threshold=0.1")
+    spec |= {"detector": spec_of("generated/detector"), "detector_id": "untrained"}
+    model = shake(build(spec))
+    model.detector.network.decoder.class_head.bias.zero_()  # So that it finds boxes.
+    path = tmp_path_factory.mktemp("video_model") / "model.safetensors"
+    save_model(path, spec, model.state_dict())
+    return path

@@ -37,7 +37,7 @@ class View:
         return self._warped(frame, cv2.INTER_LINEAR, 0)
 
     def mask(self, mask: np.ndarray) -> np.ndarray:
-        levels = np.ascontiguousarray(mask).view(np.uint8) * np.uint8(255)
+        levels = cv2.transpose(mask.T.view(np.uint8) * np.uint8(255))  # RLE decodes by columns.
         return self._warped(levels, cv2.INTER_LINEAR, 0) > 127
 
     def labels(self, labels: np.ndarray, outside: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import nn
 def parameter_groups(
     model: nn.Module, base_lr: float, backbone_lr_factor: float = 0.1, layer_decay: float = 1.0
 ) -> list[dict[str, Any]]:
-    """Norms, biases and embeddings get no weight decay.
+    """Norms, biases and embeddings get no weight decay. "hidden" groups are for `MuonAdamW`.
 
     Args:
         backbone_lr_factor: scales the rate of the pretrained backbone or trunk.
@@ -28,10 +28,14 @@ def parameter_groups(
         plain = parameter.dim() < 2 or re.search(
             r"embed|query_(content|position)|_token|rel_pos", name
         )
-        groups[base_lr * factor, bool(plain)].append(parameter)
+        # Narrow matrices read the image or give an output; they are not hidden layers.
+        hidden = not plain and name not in depths and min(parameter.flatten(1).shape) >= 64
+        hidden = hidden and not re.search(r"offsets|\.mix\.|class_head", name)
+        groups[base_lr * factor, bool(plain), hidden].append(parameter)
     return [
-        {"params": parameters, "lr": rate} | ({"weight_decay": 0.0} if plain else {})
-        for (rate, plain), parameters in groups.items()
+        {"params": parameters, "lr": rate, "hidden": hidden}
+        | ({"weight_decay": 0.0} if plain else {})
+        for (rate, plain, hidden), parameters in groups.items()
     ]
 
 

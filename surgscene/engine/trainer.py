@@ -64,7 +64,7 @@ class Trainer(TrainerBase):
         data_time = time.perf_counter() - started
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-        factor = self.schedule(self.iter / self.max_iter)
+        factor = self.schedule(self.iter / self.max_iter) if self.schedule else 1
         for group, rate in zip(self.optimizer.param_groups, self.base_rates, strict=True):
             group["lr"] = float(rate * factor)
         parts = [self._backward(batch, last=batch is batches[-1]) for batch in batches]

@@ -75,7 +75,7 @@ def train(config: DictConfig, resume: bool = False) -> None:
             model.detector.load_state_dict(
                 read_tensors(ProposalFolder(options.proposals).detector_file)
             )
-        trainer = _build_trainer(config, place(model, device), loader)
+        trainer = build_trainer(config, place(model, device), loader)
         checkpoints = Checkpoints(
             trainer,
             spec,
@@ -110,7 +110,7 @@ def train(config: DictConfig, resume: bool = False) -> None:
         trainer.train(start, options.max_iter)
 
 
-def _build_trainer(config: DictConfig, model: Any, loader: Any) -> Trainer:
+def build_trainer(config: DictConfig, model: Any, loader: Any) -> Trainer:
     groups = instantiate(plain(config.optimizer.params) | {"model": model})
     optimizer = instantiate(plain(config.optimizer) | {"params": groups})
     trainer = Trainer(model, loader, optimizer, instantiate(config.lr_multiplier), config.train)

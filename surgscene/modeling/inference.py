@@ -6,6 +6,8 @@ import torch
 from torch import nn
 
 from ..hardware import autocast, choose_precision, place
+from .cuda_graph import GraphReplay
+from .query.network import QueryNetwork
 
 
 class Inference(nn.Module):
@@ -23,6 +25,8 @@ class Inference(nn.Module):
             # Cast once what autocast would cast on every call. Norms keep float32.
             if type(module) in (nn.Linear, nn.Conv2d, nn.Conv3d):
                 module.to(self.precision)
+            if device.type == "cuda" and isinstance(module, QueryNetwork):
+                module.forward = GraphReplay(module.forward)  # type: ignore[method-assign,assignment]
 
     def run(self, function: Any, *arguments: Any) -> Any:
         with torch.no_grad(), autocast(self.device, self.precision):

@@ -20,7 +20,7 @@ _PARTS = {
     ".query.criterion": ["SetCriterion"],
     ".query.losses": ["SoftmaxClassLoss", "FocalClassLoss", "BoxLoss", "MaskLoss"],
     ".meta_arch.query": ["InstanceModel", "SemanticModel"],
-    ".meta_arch.rcnn": ["RcnnModel"],
+    ".meta_arch.rcnn": ["RcnnModel", "SemanticRcnnModel"],
     ".hct.network": ["HCT"],
     ".hct.mvit": ["MViT"],
     ".hct.frame_trunk": ["FrameTrunk"],

@@ -81,6 +81,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 def local_file(source: str) -> Path:
     """A file or run folder as it is; a URL after downloading it once."""
+    if source == "surgscene://tafe_rt":
+        return find_model(None)
     url = next((source.replace(k, v) for k, v in _SCHEMES.items() if source.startswith(k)), source)
     if not url.startswith(("http://", "https://")):
         return find_model(source)

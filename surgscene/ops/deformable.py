@@ -1,12 +1,19 @@
 """Multi-scale deformable attention (Zhu et al., 2021), and the choice among its forms."""
 
+import os
+import warnings
 from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from itertools import accumulate
+from shutil import which
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..hardware import full_precision
+from .constants import constant
 from .deformable_lookup import lookup_attention
 
 Shapes = Sequence[tuple[int, int]]
@@ -27,9 +34,55 @@ def deformable_attention(
         [batch, queries, heads * depth], in the type of `value`.
     """
     with full_precision(value):
-        if value.device.type == "cpu" and not torch.compiler.is_compiling():
+        if torch.compiler.is_exporting():
+            return sampled_attention(value, shapes, locations, weights)
+        if value.device.type == "cpu":
             return lookup_attention(value, shapes, locations, weights)
+        if value.is_cuda and kernel_is_trusted(value.device, value.dtype):
+            return kernel_attention(value, shapes, locations, weights)
         return sampled_attention(value, shapes, locations, weights)
+
+
+def kernel_attention(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
+    from .deformable_triton import triton_attention  # Triton comes only with CUDA builds of torch.
+
+    starts = accumulate((h * w for h, w in shapes), initial=0)
+    levels = tuple((h, w, start) for (h, w), start in zip(shapes, starts, strict=False))
+    return triton_attention(value, constant(levels, value.device, torch.int32), locations, weights)
+
+
+@cache
+def kernel_is_trusted(device: torch.device, dtype: torch.dtype) -> bool:
+    """On first use, the Triton kernel must match the portable form in values and gradients."""
+    # Triton compiles its launcher with the system's C compiler.
+    if (
+        dtype == torch.float64
+        or not find_spec("triton")
+        or not any(map(which, (os.environ.get("CC", "gcc"), "clang")))
+    ):
+        return False
+    if device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0):
+        return False
+    random, shapes = torch.Generator().manual_seed(0), [(3, 5), (6, 9)]
+    with torch.inference_mode(False), torch.enable_grad():
+        value, locations, weights = (
+            torch.rand(size, generator=random).to(device)
+            for size in ((2, 69, 2, 32), (2, 40, 2, 2, 2, 4), (2, 40, 2, 2, 4))
+        )
+        inputs = [x.requires_grad_() for x in (value.to(dtype), 1.4 * locations - 0.2, weights)]
+        results = []
+        for form in (kernel_attention, sampled_attention):
+            output = form(inputs[0], shapes, *inputs[1:]).float()
+            results.append([output, *torch.autograd.grad(output.square().sum(), inputs)])
+    tolerance = max(1e-4, 4 * torch.finfo(dtype).eps)
+    agrees = all(
+        (a - b).abs().max() <= tolerance * b.abs().max() for a, b in zip(*results, strict=True)
+    )
+    if not agrees:
+        warnings.warn(
+            f"The Triton kernel is wrong for {dtype} on {device}; it is not used.", stacklevel=2
+        )
+    return agrees
 
 
 def sampled_attention(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:

@@ -11,9 +11,28 @@ from ...images import IMAGE_SUFFIXES, image_size
 from .layout import annotation, class_index, frame_record, require
 
 CLASSES = {
-    "phase": ["preparation", "carlot-triangle-dissection", "clipping-and-cutting", "gallbladder-dissection", "gallbladder-packaging", "cleaning-and-coagulation", "gallbladder-extraction"],
+    "phase": [
+        "preparation",
+        "carlot-triangle-dissection",
+        "clipping-and-cutting",
+        "gallbladder-dissection",
+        "gallbladder-packaging",
+        "cleaning-and-coagulation",
+        "gallbladder-extraction",
+    ],
     "instrument": ["grasper", "bipolar", "hook", "scissors", "clipper", "irrigator"],
-    "action": ["grasp", "retract", "dissect", "coagulate", "clip", "cut", "aspirate", "irrigate", "pack", "null_verb"],
+    "action": [
+        "grasp",
+        "retract",
+        "dissect",
+        "coagulate",
+        "clip",
+        "cut",
+        "aspirate",
+        "irrigate",
+        "pack",
+        "null_verb",
+    ],
 }
 SPLITS = {f"cholect50_{split}": {"split": split} for split in ("train", "val", "test")}
 # Nwoye and Padoy (2022); all other videos train. The five-video challenge release has no split.

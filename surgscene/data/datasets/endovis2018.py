@@ -8,7 +8,20 @@ from ...files import read_json, reading
 from ...images import image_size, label_code, trailing_number
 from .layout import frame_record, require
 
-CLASSES = ["background-tissue", "instrument-shaft", "instrument-clasper", "instrument-wrist", "kidney-parenchyma", "covered-kidney", "thread", "clamps", "suturing-needle", "suction-instrument", "small-intestine", "ultrasound-probe"]
+CLASSES = [
+    "background-tissue",
+    "instrument-shaft",
+    "instrument-clasper",
+    "instrument-wrist",
+    "kidney-parenchyma",
+    "covered-kidney",
+    "thread",
+    "clamps",
+    "suturing-needle",
+    "suction-instrument",
+    "small-intestine",
+    "ultrasound-probe",
+]
 _RELEASES = {
     "miccai_challenge_2018_release_1": range(1, 5),
     "miccai_challenge_release_2": range(5, 8),

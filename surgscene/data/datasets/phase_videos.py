@@ -14,7 +14,15 @@ from ..tables import read_table
 from ..video import extract_frames
 from .layout import frame_record, require
 
-CHOLEC80_PHASES = ["Preparation", "CalotTriangleDissection", "ClippingCutting", "GallbladderDissection", "GallbladderPackaging", "CleaningCoagulation", "GallbladderRetraction"]
+CHOLEC80_PHASES = [
+    "Preparation",
+    "CalotTriangleDissection",
+    "ClippingCutting",
+    "GallbladderDissection",
+    "GallbladderPackaging",
+    "CleaningCoagulation",
+    "GallbladderRetraction",
+]
 SPLITS = {
     f"{source}_{split}": {"source": source, "split": split}
     for source in ("cholec80", "cataract101", "cataract1k")

@@ -4,7 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import nn
+from detectron2.structures import Boxes, Instances
+from torch import Tensor, nn
+
+from ...ops.masks import mask_boxes
+
+STRAY_SHARE = 0.02  # A detached speck below this share of a mask stays outside its box.
 
 Batch = list[dict[str, Any]]
 
@@ -40,3 +45,20 @@ def frame_size(item: dict[str, Any]) -> tuple[int, int]:
     if "height" in item:
         return item["height"], item["width"]
     return item["image"].shape[-2], item["image"].shape[-1]
+
+
+def label_map_results(scores: Tensor) -> dict[str, Any]:
+    """`sem_seg` [classes, H, W], and the same as `instances`: one region per class found."""
+    best, labels = scores.max(0)
+    areas = labels.flatten().bincount()
+    classes = areas.nonzero()[:, 0]
+    share = best / scores.sum(0).clamp(min=1e-12)
+    masks = labels == classes[:, None, None]
+    regions = Instances(
+        tuple(labels.shape),
+        scores=(labels.flatten().bincount(share.flatten().double()) / areas)[classes].float(),
+        pred_classes=classes,
+        pred_masks=masks,
+        pred_boxes=Boxes(mask_boxes(masks, STRAY_SHARE)),
+    )
+    return {"sem_seg": scores, "instances": regions}

@@ -17,9 +17,8 @@ from ...ops.masks import mask_boxes, resize_maps
 from ..query.criterion import SetCriterion
 from ..query.network import QueryNetwork
 from ..query.structures import Predictions, Target, paint
-from .base import Batch, Model, frame_size
+from .base import STRAY_SHARE, Batch, Model, frame_size, label_map_results
 
-STRAY_SHARE = 0.02  # A detached speck below this share of a mask stays outside its box.
 # Proposals are stored well below any useful threshold, so that HCT can choose its own.
 MIN_PROPOSAL_SCORE, MAX_PROPOSALS, DUPLICATE_IOU = 0.1, 12, 0.7
 
@@ -193,10 +192,7 @@ class InstanceModel(QueryModel):
 
 
 class SemanticModel(QueryModel):
-    """Learns one mask per class of a label map. Gives `sem_seg`, [classes, H, W] scores.
-
-    Its `instances` are the same result as regions, one per class found, which tile the frame.
-    """
+    """Learns one mask per class of a label map. Gives `sem_seg`, [classes, H, W] scores."""
 
     task = "semantic"
 
@@ -208,17 +204,4 @@ class SemanticModel(QueryModel):
 
     def read_out(self, found: Predictions, image: int, geometry: Geometry) -> dict[str, Any]:
         probabilities = self.network.decoder.probabilities(found.logits[-1, image])
-        scores = geometry.to_frame(_class_scores(probabilities, found, image))
-        best, labels = scores.max(0)
-        areas = labels.flatten().bincount()
-        classes = areas.nonzero()[:, 0]
-        share = best / scores.sum(0).clamp(min=1e-12)
-        masks = labels == classes[:, None, None]
-        regions = Instances(
-            geometry.frame,
-            scores=(labels.flatten().bincount(share.flatten().double()) / areas)[classes].float(),
-            pred_classes=classes,
-            pred_masks=masks,
-            pred_boxes=Boxes(mask_boxes(masks, STRAY_SHARE)),
-        )
-        return {"sem_seg": scores, "instances": regions}
+        return label_map_results(geometry.to_frame(_class_scores(probabilities, found, image)))

@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
+import cv2
+import numpy as np
+import torch
 from detectron2.config import LazyConfig, instantiate
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import Backbone
+from detectron2.structures import BitMasks, Boxes, Instances
 from torch import Tensor
 
+from ...dataset import IGNORE
 from ...errors import UserError, suggest
+from ...ops.masks import mask_boxes
 from ..layers import IMAGENET_MEAN, IMAGENET_STD
-from .base import Batch, Model
+from .base import Batch, Model, label_map_results
 
 ARCHITECTURES = ("mask_rcnn_fpn", "cascade_rcnn")
 
@@ -58,3 +64,39 @@ class RcnnModel(Model):
         results = self.network(batch)
         found = [result["instances"] for result in results]  # Each is sorted by score.
         return [{"instances": i[i.scores >= self.threshold][: self.max_instances]} for i in found]
+
+
+class SemanticRcnnModel(RcnnModel):
+    """An R-CNN on label maps: each connected region but the background's is an object."""
+
+    task = "semantic"
+
+    def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
+        if self.training:
+            return self.network([item | {"instances": _regions(item["sem_seg"])} for item in batch])
+        return [label_map_results(self._class_scores(r["instances"])) for r in self.network(batch)]
+
+    def _class_scores(self, found: Instances) -> Tensor:
+        """A pixel takes the class of the surest mask on it, if that is surer than not."""
+        scores = torch.zeros(len(self.classes), *found.image_size, device=self.device)
+        scores[0] = 0.5
+        for mask, score, index in zip(
+            found.pred_masks, found.scores, found.pred_classes, strict=True
+        ):
+            scores[index] = torch.maximum(scores[index], mask * score)
+        return scores
+
+
+def _regions(labels: Tensor) -> Instances:
+    classes, masks = [], []
+    for index in set(labels.unique().tolist()) - {0, IGNORE}:
+        count, parts = cv2.connectedComponents((labels == index).byte().numpy())
+        classes += [index] * (count - 1)
+        masks += [parts == part for part in range(1, count)]
+    stacked = torch.from_numpy(np.array(masks, bool).reshape(-1, *labels.shape))
+    return Instances(
+        tuple(labels.shape),
+        gt_classes=torch.tensor(classes, dtype=torch.int64),
+        gt_masks=BitMasks(stacked),
+        gt_boxes=Boxes(mask_boxes(stacked)),
+    )

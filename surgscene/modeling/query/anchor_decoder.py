@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
+from ...ops.constants import constant
 from ...ops.masks import mask_boxes
 from ..layers import MLP, sine_code
 from .attention import Attention, DeformableAttention, FeedForward
@@ -115,7 +116,9 @@ class AnchorDecoder(nn.Module):
         box = inverse_sigmoid(box).sigmoid()
         outputs, refined = [], []
         for layer in self.layers:
-            code = sine_code(box.detach()[..., [1, 0, 2, 3]], x.shape[-1] // 2)
+            code = sine_code(
+                torch.cat([box[..., :2].flip(-1), box[..., 2:]], -1).detach(), x.shape[-1] // 2
+            )
             x = layer(x, self.position_head(code), box.detach(), levels, allowed)
             outputs.append(self.norm(x))
             # DINO's "look forward twice": a layer's box also trains the step before it.
@@ -151,7 +154,9 @@ class AnchorMaskDecoder(AnchorDecoder):
         assert mask_features is not None, "masks need the network's mask_stride"
         corners = mask_boxes(paint(self.mask_head(self.norm(x)), mask_features) > 0)
         height, width = mask_features.shape[-2:]
-        return box_convert(corners, "xyxy", "cxcywh") / corners.new_tensor([width, height] * 2)
+        return box_convert(corners, "xyxy", "cxcywh") / constant(
+            (width, height) * 2, corners.device
+        )
 
     def read_out(self, stages: Tensor, boxes: Tensor, mask_features: Tensor | None) -> Predictions:
         detections = super().read_out(stages, boxes, mask_features)

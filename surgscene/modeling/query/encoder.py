@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from ...ops.constants import constant
 from .attention import DeformableAttention, FeedForward
 from .structures import Levels
 
@@ -50,7 +51,7 @@ class DeformableEncoder(nn.Module):
         position = torch.cat([code + embedding for code, embedding in codes])
         centres = torch.cat(y.centres())
         # Offsets count in cells of the level that they point into.
-        cell = 1 / centres.new_tensor(y.shapes).flip(1).T
+        cell = 1 / constant(tuple(y.shapes), centres.device).flip(1).T
         cell = cell.repeat_interleave(self.points, 1).repeat(1, self.heads)
         for index, layer in enumerate(self.layers):
             encode = partial(layer, position=position, centres=centres, cell=cell)

@@ -1,0 +1,3 @@
+"""What `surgscene train --data` uses for boxes with no masks."""
+
+from ..cholect50.detector import dataloader, lr_multiplier, model, optimizer, train

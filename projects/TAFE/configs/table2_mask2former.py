@@ -1,0 +1,16 @@
+"""Table 2: Mask2Former."""
+
+from ....configs.common.official import COCO_START
+from ....configs.endovis2018.mask2former_r50 import (
+    dataloader,
+    lr_multiplier,
+    model,
+    optimizer,
+    train,
+)
+
+train.init_checkpoint = COCO_START["mask2former"]
+# The paper trains on all 15 sequences, which leaves none to choose a checkpoint on.
+dataloader.train.dataset.names = "endovis2018_train"
+dataloader.test.dataset.names = "endovis2018_test"
+train.eval_period = 0

@@ -1,0 +1,64 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import model_of, shake
+
+from surgscene.modeling.query.afe import AFE
+
+
+def by_the_equations(afe, x):
+    def conv(layer, maps):
+        return F.conv2d(maps, layer.weight, layer.bias, padding="same", groups=layer.groups)
+
+    aggregated, total = conv(afe.aggregate, x), 0
+    for name, block in afe.blocks.items():
+        assert [tuple(row.weight.shape[2:]) for row in block.rows] == [(1, 3), (1, 5), (1, 7)]
+        assert [tuple(column.weight.shape[2:]) for column in block.columns] == [
+            (3, 1),
+            (5, 1),
+            (7, 1),
+        ]
+        branches = 0
+        for row, column in zip(block.rows, block.columns, strict=True):
+            if name == "anatomy":  # Equation 2.
+                branches = branches + conv(column, conv(row, aggregated))
+            else:  # Equation 3.
+                branches = branches + conv(column, aggregated) + conv(row, aggregated)
+        total = total + conv(block.mix, branches + aggregated) * aggregated  # Equation 4.
+    return total
+
+
+@pytest.mark.parametrize("depthwise", [True, False])
+@pytest.mark.parametrize("blocks", [["anatomy"], ["instrument"], ["anatomy", "instrument"]])
+@pytest.mark.parametrize("size", [(9, 14), (2, 1)])
+def test_afe_follows_equations_2_to_4_in_values_and_gradients(depthwise, blocks, size):
+    afe, x = (
+        shake(AFE(8, blocks, depthwise=depthwise)),
+        torch.randn(2, 8, *size, requires_grad=True),
+    )
+    results = []
+    for output in (afe(x), by_the_equations(afe, x)):
+        results.append([output, *torch.autograd.grad(output.sin().sum(), [x, *afe.parameters()])])
+    assert results[0][0].abs().max() > 0.01
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_tafe_starts_as_mask2former_exactly():
+    tafe, mask2former = (
+        model_of(f"endoscapes/{n}_r50").network.eval() for n in ("tafe", "mask2former")
+    )
+    missing, unexpected = tafe.load_state_dict(mask2former.state_dict(), strict=False)
+    assert not unexpected and all(".afe." in key for key in missing)
+    images = 255 * torch.rand(1, 3, 64, 96)
+    with torch.no_grad():
+        ours, theirs = tafe(images), mask2former(images)
+        assert torch.equal(ours.logits, theirs.logits) and torch.equal(
+            ours.mask_features, theirs.mask_features
+        )
+        shake(tafe.encoder.afe)
+        assert not torch.allclose(tafe(images).mask_features, theirs.mask_features, atol=1e-3)
+
+
+def test_the_released_afe_has_the_authors_parameter_count():
+    afe = AFE(256, aggregation=3, depthwise=False)
+    assert sum(parameter.numel() for parameter in afe.parameters()) == 4_656_896

@@ -1,0 +1,123 @@
+"""Times each feature on the CPU beside its peer: run.py [GROUP...]. Run it on an idle machine.
+
+Every measurement has a process of its own, so that our settings do not touch a peer.
+"""
+
+import argparse
+import importlib
+import json
+import resource
+import subprocess
+import sys
+
+from tabulate import tabulate
+from timing import seconds_per_call
+
+Case = tuple  # module, function, arguments...
+PRECISIONS = ("float32", "bfloat16")
+SEGMENTERS = [
+    f"endoscapes/{name}" for name in ("tafe_r50", "mask2former_r50", "tafe_r50_release", "tafe_rt")
+]
+FRAMES = [(480, 854), (1024, 1280), (2160, 3840), (731, 1297)]
+
+
+def peer(
+    function: str, name: str, *more: object, forms: tuple[str, ...] = PRECISIONS
+) -> list[Case]:
+    return [("peers", function, name, form, *more) for form in forms]
+
+
+# By group: the peer's forms, of which the fastest counts, and our cases.
+GROUPS: dict[str, tuple[list[Case], list[Case]]] = {
+    "segment": (
+        peer("forward", "mask2former"),
+        [("ours", "predict", recipe) for recipe in SEGMENTERS],
+    ),
+    "sizes": (
+        peer("forward", "mask2former"),
+        [("ours", "predict", recipe, *size) for recipe in SEGMENTERS[::3] for size in FRAMES],
+    ),
+    "tuned_peer": (
+        peer("forward", "mask2former", forms=("openvino", "compiled")),
+        [("ours", "predict", recipe) for recipe in SEGMENTERS[:2]],
+    ),
+    "batch": (
+        peer("forward", "mask2former", 8),
+        [("ours", "predict", recipe, 512, 1024, 8) for recipe in SEGMENTERS[::3]],
+    ),
+    "train": (peer("training_step", "mask2former"), [("ours", "training_step", SEGMENTERS[0])]),
+    "video": (
+        peer("forward", "mvit"),
+        [("ours", "predict", f"psi_ava/{name}", 800, 1280) for name in ("hct", "hct_rt")],
+    ),
+    "train_video": (
+        peer("training_step", "mvit", 4),
+        [("ours", "training_step", f"psi_ava/{name}", 4) for name in ("hct", "hct_plus")],
+    ),
+    "commands": (
+        [],
+        [("commands", name) for name in ("show_help", "first_prediction", "load_labels", "score")],
+    ),
+    "limit": ([], [("ours", "matrix_product")]),
+}
+_results: dict[Case, dict[str, float] | None] = {}
+
+
+def measure_here(module: str, function: str, *arguments: object) -> None:
+    seconds = seconds_per_call(getattr(importlib.import_module(module), function)(*arguments))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        2**30 if sys.platform == "darwin" else 2**20
+    )
+    print(json.dumps({"seconds": seconds, "peak": peak}))
+
+
+def measure(case: Case) -> dict[str, float] | None:
+    if case not in _results:
+        done = subprocess.run(
+            [sys.executable, __file__, "--case", json.dumps(case)], capture_output=True, text=True
+        )
+        if done.returncode:
+            print(f"{case} failed: {done.stderr.strip().splitlines()[-1:]}", file=sys.stderr)
+        _results[case] = None if done.returncode else json.loads(done.stdout.splitlines()[-1])
+    return _results[case]
+
+
+def report(group: str) -> None:
+    peers, ours = (
+        {case: result for case in cases if (result := measure(case))} for cases in GROUPS[group]
+    )
+    fastest = min((result["seconds"] for result in peers.values()), default=None)
+    rows = [
+        [
+            " ".join(map(str, case)),
+            result["seconds"],
+            fastest and fastest / result["seconds"],
+            result["peak"],
+        ]
+        for case, result in (peers | ours).items()
+    ]
+    print(
+        tabulate(
+            rows,
+            [group, "seconds", "times the peer", "peak GiB"],
+            "github",
+            ("", ".3f", ".2f", ".2f"),
+        ),
+        end="\n\n",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; by default all"
+    )
+    parser.add_argument("--case", type=json.loads, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.case:
+        measure_here(*options.case)
+    else:
+        for name in options.groups or GROUPS:
+            report(name)
+        sys.exit(None in _results.values())
