@@ -47,7 +47,7 @@ setup(
         "export": ["onnx", "onnxruntime", "onnxscript"],
         "test": [
             "hypothesis",
-            "import-linter",
+            "import-linter>=2.18",
             "mypy",
             "playwright",
             "pytest",

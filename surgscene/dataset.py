@@ -42,7 +42,8 @@ class Dataset:
             found = {name: self.classes[name] for name in WORKFLOW_TASKS if name in self.classes}
         if not found:
             raise UserError(
-                f"{self.name} has no labels for a model of {task}; it has {', '.join(self.classes)}."
+                f"{self.name} has no labels for a model of {task}; it has "
+                f"{', '.join(self.classes)}."
             )
         return found
 

@@ -52,6 +52,7 @@ def full_precision(like: torch.Tensor) -> torch.autocast:
 def _keep_freed_memory() -> None:
     """glibc unmaps each large tensor when it is freed, and the next one pays in page faults."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # <malloc.h>
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+        fast_bins, trim_threshold, mmap_threshold = 1, -1, -3  # <malloc.h>
+        # Fast bins pin the slivers beside aligned blocks, which keeps those from being reused.
+        for option, value in ((fast_bins, 0), (trim_threshold, 1 << 30), (mmap_threshold, 1 << 30)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -3,6 +3,7 @@ from detectron2.config import LazyCall as L
 from detectron2.solver import WarmupParamScheduler
 from fvcore.common.param_scheduler import CosineParamScheduler, MultiStepParamScheduler
 
+from surgscene.engine.muon import MuonAdamW
 from surgscene.engine.optimizer import parameter_groups
 
 optimizer = L(torch.optim.AdamW)(
@@ -10,6 +11,13 @@ optimizer = L(torch.optim.AdamW)(
     lr=1e-4,
     weight_decay=0.05,
     fused=True,
+)
+
+# Learns a head from scratch in fewer steps. The backbone stays with AdamW.
+muon = L(MuonAdamW)(
+    params=L(parameter_groups)(base_lr="${..lr}", backbone_lr_factor=0.05, layer_decay=0.9),
+    lr=1e-3,
+    weight_decay=0.05,
 )
 
 # Schedules are in shares of the run, so they follow any train.max_iter.

@@ -26,5 +26,6 @@ def run(arguments: Namespace) -> None:
         raise UserError(f"{arguments.output} exists; choose another name.")
     recipe, classes = convert(arguments.checkpoint, arguments.output, arguments.classes)
     note(
-        f"Wrote {arguments.output}: {recipe} with {len(classes)} classes ({classes[0]} to {classes[-1]})."
+        f"Wrote {arguments.output}: {recipe} with {len(classes)} classes ({classes[0]} to "
+        f"{classes[-1]})."
     )

@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> None:
         path, threshold=0, device=arguments.device, mixed_precision=not arguments.float32
     )
     split = read_split(path.parent)
-    dataset = load_labels(arguments, split, split and split["val"])
+    dataset = load_labels(arguments, split, split["val"] if split else None)
     if split and arguments.data and (seen := set(split["train"]) & set(dataset.videos())):
         note(f"{len(seen)} of these videos have the names of videos that the model was trained on.")
     with logging_to(None):

@@ -12,7 +12,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config",
         metavar="RECIPE",
-        help="a recipe such as endoscapes/tafe_r50, or a config file; with --data, by default one that fits the labels",
+        help="a recipe such as endoscapes/tafe_r50, or a config file; with --data, by default one "
+        "that fits the labels",
     )
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder with your own labels")
     add_layout(parser)

@@ -29,16 +29,16 @@ class Findings:
 
 def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Findings:
     """Past `decode_at_most` frames in a split, only an even sample is decoded."""
-    findings, pictures = Findings(), {}
+    findings = Findings()
+    pictures: dict[str, dict[bytes, str]] = {split: {} for split in splits}
     for split, dataset in splits.items():
         stride = -(-len(dataset.records) // decode_at_most) if decode_at_most else 1
         counts: dict[str, Counter[int]] = defaultdict(Counter)
-        pictures[split] = seen = {}
         for index, record in enumerate(track(dataset.records, f"Checking {split}")):
             _count_labels(record, dataset, counts)
             try:
                 if index % stride == 0:
-                    seen |= _decode(record, counts)
+                    pictures[split] |= _decode(record, counts)
                 elif not os.path.exists(record["file_name"]):
                     raise UserError(f"{record['file_name']} does not exist.")
             except UserError as error:
@@ -118,7 +118,8 @@ def _object_warnings(split: str, dataset: Dataset) -> list[str]:
         ],
     }
     return [
-        f"{len(records)} objects in {split} {fault}: {abridge((os.path.basename(r['file_name']) for r in records), 3)}."
+        f"{len(records)} objects in {split} {fault}: "
+        f"{abridge((os.path.basename(r['file_name']) for r in records), 3)}."
         for fault, records in faults.items()
         if records
     ]

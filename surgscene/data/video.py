@@ -165,7 +165,8 @@ def extract_frames(path: Path) -> tuple[Path, dict[str, Any]]:
     """
 
     def extract(folder: Path) -> None:
-        video, clock, indices = Video(path), Clock(1), []
+        video, clock = Video(path), Clock(1)
+        indices: list[int] = []
         total = video.duration and round(video.duration * video.rate)
         for frame in track(video, f"Extracting {path.name}", total):
             for _ in range(clock.ticks(frame.time or 0)):

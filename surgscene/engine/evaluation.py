@@ -77,7 +77,8 @@ def evaluate_config(config: DictConfig) -> None:
     if not weights or weights.startswith(("timm://", "torchvision://")):
         if not (run / FILE_NAME).exists():
             raise UserError(
-                f"There is no trained model to evaluate: {run} has no {FILE_NAME}, and train.init_checkpoint names none."
+                f"There is no trained model to evaluate: {run} has no {FILE_NAME}, and "
+                "train.init_checkpoint names none."
             )
         weights = str(run / FILE_NAME)
     if config.dataloader.test is None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from detectron2.engine import HookBase
+from detectron2.engine import HookBase, PeriodicWriter
 from detectron2.evaluation.testing import flatten_results_dict
 from detectron2.utils import comm
 
@@ -58,7 +58,7 @@ class KeepBestModel(HookBase):
             raise UserError(
                 f"train.best_metric is {self.metric!r}. {suggest(self.metric, results)}"
             )
-        usual = [
+        usual: list[str] = [
             name for name in ("segm/AP", "bbox/AP", "sem_seg/mIoU_challenge") if name in results
         ]
         names = (
@@ -87,6 +87,13 @@ class KeepBestModel(HookBase):
             validation=rating,
         )
         logger.info("Wrote %s.", self.path)
+
+
+class WriteMetrics(PeriodicWriter):
+    def after_train(self) -> None:
+        # Writing one iteration twice, as the parent does after a failure, can divide by zero.
+        for writer in self._writers:
+            writer.close()
 
 
 class SaveCheckpoints(HookBase):

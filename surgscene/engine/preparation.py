@@ -51,7 +51,8 @@ def prepare(config: DictConfig, loader: Any, test_loader: Any) -> dict[str, Any]
         ]
         if objects and not any("segmentation" in item for item in objects):
             raise UserError(
-                f"{splits['train'].name} has boxes but no masks. Train a detector, such as endoscapes/detector."
+                f"{splits['train'].name} has boxes but no masks. Train a detector, such as "
+                "endoscapes/detector."
             )
     _check(splits, config.train.allow_leaks)
     return settings

@@ -73,7 +73,9 @@ class Trainer(TrainerBase):
             self.trained, self.options.clip_norm or torch.inf, foreach=True
         )
 
-        values = torch.stack([sum(part[name] for part in parts) for name in parts[0]] + [norm])
+        values = torch.cat(
+            [torch.stack([torch.stack(list(p.values())) for p in parts]).sum(0), norm[None]]
+        )
         if comm.get_world_size() > 1:
             torch.distributed.all_reduce(values)
         *losses, gradient_norm = (values / comm.get_world_size()).tolist()
@@ -101,7 +103,7 @@ class Trainer(TrainerBase):
         with runner.no_sync() if waits else nullcontext():  # type: ignore[operator]
             with autocast(self.model.device, self.precision):
                 losses = {k: v.float() / self.options.accumulate for k, v in runner(batch).items()}
-            self.scaler.scale(sum(losses.values())).backward()
+            self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _skip(self, files: list[str]) -> None:

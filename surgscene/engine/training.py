@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from detectron2.config import LazyConfig, instantiate
 from detectron2.engine import default_writers
-from detectron2.engine.hooks import IterationTimer, PeriodicWriter
+from detectron2.engine.hooks import IterationTimer
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
@@ -25,7 +25,7 @@ from ..modeling.weights import load_initial
 from ..tensor_file import read_tensors
 from .checkpoints import Checkpoints, last_checkpoint
 from .evaluation import evaluate
-from .hooks import KeepBestModel, SaveCheckpoints
+from .hooks import KeepBestModel, SaveCheckpoints, WriteMetrics
 from .logs import logging_to
 from .preparation import prepare
 from .trainer import Trainer
@@ -55,6 +55,8 @@ def train(config: DictConfig, resume: bool = False) -> None:
         raise UserError(
             f"The videos or folds are not those in {folder / SPLIT_FILE}, so this run cannot go on."
         )
+    if config.dataloader.test is None:
+        config.dataloader.evaluator = None
     device = choose_device(options.device)
     comm.synchronize()
 
@@ -103,7 +105,7 @@ def train(config: DictConfig, resume: bool = False) -> None:
             [
                 IterationTimer(),
                 KeepBestModel(period, validate, options.best_metric, folder / FILE_NAME, spec),
-                PeriodicWriter(writers, options.log_period),
+                WriteMetrics(writers, options.log_period),
                 SaveCheckpoints(checkpoints, options.checkpointer.period),
             ]
         )
@@ -131,6 +133,8 @@ def _validate(
     trainer: Trainer, spec: dict[str, Any], loader: Any, evaluator: Any
 ) -> dict[str, Any]:
     """Scores a model built as `Predictor` builds it from the file, so both give the same."""
+    for buffer in trainer.model.buffers() if comm.get_world_size() > 1 else []:
+        torch.distributed.broadcast(buffer, 0)  # The file gets the main process's norm statistics.
     model = build(spec)
     model.load_state_dict(trainer.weights())
     return evaluate(

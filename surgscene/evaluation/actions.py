@@ -45,7 +45,7 @@ def box_metrics(
     rows = np.repeat(np.arange(len(frames)), [len(frame_scores) for frame_scores in scores])
     labelled = np.array([bool(records[frame]["annotations"]) for frame in frames])
     positives, all_scores = resamples.total(counts, frames), np.concatenate(scores)
-    metrics = {}
+    metrics: Metrics = {}
     for suffix, flags, kept in (
         ("", np.concatenate(hits), np.ones(len(rows), bool)),
         ("_official", np.concatenate(official_hits), labelled[rows]),

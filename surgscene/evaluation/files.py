@@ -21,7 +21,8 @@ def score_file(path: Path, dataset: Dataset, task: str | None = None) -> tuple[S
     fitting = [m for m in models if task in (None, m["task"]) and dataset.labelled_for(m["task"])]
     if models and not fitting:
         raise UserError(
-            f"{path} comes from a model of {models[0]['task']}, which cannot be scored as asked on {dataset.name}."
+            f"{path} comes from a model of {models[0]['task']}, which cannot be scored as asked on "
+            f"{dataset.name}."
         )
     if fitting:
         model = max(fitting, key=lambda model: len(dataset.labelled_for(model["task"])))

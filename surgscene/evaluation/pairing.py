@@ -55,7 +55,8 @@ def load_lines(path: Path, dataset: Dataset) -> list[Line]:
 
 def pair(records: Sequence[Record], lines: Iterable[Line]) -> list[Line]:
     """By video and frame number; else, for frames cut from a video, by time; else by file name."""
-    by_frame, by_file, by_second = defaultdict(list), defaultdict(list), {}
+    by_frame, by_file = defaultdict(list), defaultdict(list)
+    by_second: dict[tuple[str, int], Line] = {}
     for line in lines:
         by_frame[str(line.get("video")), line.get("frame")].append(line)
         by_file[line.get("file")].append(line)

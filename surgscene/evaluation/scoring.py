@@ -19,7 +19,7 @@ from .workflow import confusion_matrix, frame_metrics
 
 @dataclass
 class Scores:
-    """Metrics by group (bbox, segm, sem_seg, phase, step, instrument, action), and their sources."""
+    """Metrics by group (bbox, segm, sem_seg or a workflow task), and what they came from."""
 
     records: list[Record]
     lines: list[Line]
@@ -59,7 +59,7 @@ def score(dataset: Dataset, lines: Iterable[Line], task: str, resamples: int = 0
     scores = Scores(records, pair(records, lines))
     if task != "workflow":
         scores.lines = _without_hct_boxes(scores.lines)
-    scorer = {"instances": _instances, "semantic": _semantic, "workflow": _workflow}[task]
+    scorer: Any = {"instances": _instances, "semantic": _semantic, "workflow": _workflow}[task]
     scorer(scores, classes, Resamples(records, resamples))
     return scores
 
@@ -159,5 +159,6 @@ def _score_table(rows: list[tuple[Record, Any]], task: str, names: list[str]) ->
         return table
     record, values = next((row for row in rows if table_of([row[1]]) is None), rows[0])
     raise UserError(
-        f"The prediction for {frame_name(record)} needs {len(names)} finite {task} scores, but has {values}."
+        f"The prediction for {frame_name(record)} needs {len(names)} finite {task} scores, but has "
+        f"{values}."
     )

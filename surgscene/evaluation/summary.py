@@ -16,7 +16,7 @@ def summarise(scores: Scores, against: Scores | None = None) -> dict[str, Any]:
 
     "intervals" holds 95% bounds in the same layout, and "difference" this run less the other.
     """
-    summary = _with_intervals(scores.metrics) | {"classes": scores.classes}
+    summary: dict[str, Any] = _with_intervals(scores.metrics) | {"classes": scores.classes}
     for group, videos in scores.per_video.items():
         summary[group]["per_video"] = {video: _points(metrics) for video, metrics in videos.items()}
     for group, metrics in scores.metrics.items():
@@ -41,7 +41,7 @@ def flat_results(scores: Scores) -> dict[str, dict[str, float]]:
     """As Detectron2's evaluators give them, with a class's value under "AP-tool"."""
     results: dict[str, dict[str, float]] = {}
     for group, metrics in scores.metrics.items():
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in _points(metrics).items():
             if isinstance(value, list):
                 named = zip(scores.classes[group], value, strict=True)

@@ -102,7 +102,7 @@ def export_onnx(model: Path, output: Path) -> dict[Path, float]:
         network, own = load_network(model, part), spec[part] if part else spec
         graph: Any = (_ClipGraph if isinstance(network, HCT) else _QueryGraph)(
             network, own["input_size"]
-        )  # type: ignore[arg-type]
+        )
         errors[path] = _export(
             graph.eval(), path, {key: own[key] for key in ("classes", "input_size")}
         )
@@ -142,7 +142,8 @@ def _export(graph: Any, path: Path, metadata: dict[str, Any]) -> float:
         error = _disagreement({name: x.numpy() for name, x in expected.items()}, found)
         if not error < TOLERANCE:
             raise UserError(
-                f"The exported graph differs from PyTorch by {error:.1e}, so {path} was not written."
+                f"The exported graph differs from PyTorch by {error:.1e}, so {path} was not "
+                "written."
             )
     return error
 

@@ -1,12 +1,18 @@
 """The one way in which a model runs for results, in validation and in prediction alike."""
 
+import platform
+from itertools import pairwise
 from typing import Any
 
 import torch
+from timm.layers import Mlp
+from timm.models.resnet import Bottleneck
 from torch import nn
 
 from ..hardware import autocast, choose_precision, place
+from ..ops.packed import can_pack, packed_forward
 from .cuda_graph import GraphReplay
+from .layers import MLP
 from .query.network import QueryNetwork
 
 
@@ -27,6 +33,12 @@ class Inference(nn.Module):
                 module.to(self.precision)
             if device.type == "cuda" and isinstance(module, QueryNetwork):
                 module.forward = GraphReplay(module.forward)  # type: ignore[method-assign,assignment]
+        if (
+            device.type == "cpu"
+            and torch.backends.mkldnn.is_available()
+            and platform.machine() in ("x86_64", "AMD64")
+        ):
+            _pack(model)
 
     def run(self, function: Any, *arguments: Any) -> Any:
         with torch.no_grad(), autocast(self.device, self.precision):
@@ -34,3 +46,33 @@ class Inference(nn.Module):
 
     def forward(self, batch: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return self.run(self.model, batch)
+
+
+def _pack(model: nn.Module) -> None:
+    activations: dict[nn.Module, nn.Module] = {}
+    for parent in list(model.modules()):
+        for layers, name in _activated_layers(parent):
+            activation = getattr(parent, name)
+            exact = (
+                type(activation) in (nn.ReLU, nn.GELU)
+                and getattr(activation, "approximate", "none") == "none"
+            )
+            if exact and all(map(can_pack, layers)):
+                activations |= dict.fromkeys(layers, activation)
+                setattr(parent, name, nn.Identity())
+    layer: Any
+    for layer in filter(can_pack, model.modules()):
+        layer.forward = packed_forward(layer, activations.get(layer))
+
+
+def _activated_layers(parent: Any) -> list[tuple[list[nn.Module], str]]:
+    """Layers whose output goes straight into one of the parent's activations, with its name."""
+    if type(parent) is MLP:
+        return [(list(parent.layers)[:-1], "activation")]
+    if type(parent) is Mlp:
+        return [([parent.fc1], "act")]
+    if type(parent) is Bottleneck and type(parent.bn1) is type(parent.bn2) is nn.Identity:
+        return [([parent.conv1], "act1"), ([parent.conv2], "act2")]
+    if type(parent) is nn.Sequential:
+        return [([layer], name) for (_, layer), (name, _) in pairwise(parent.named_children())]
+    return []

@@ -34,7 +34,11 @@ def save_model(
 
 
 def model_header(path: PathLike) -> dict[str, Any]:
-    return read_header(find_model(path), "model", FORMAT_VERSION)
+    header = read_header(find_model(path), "model", FORMAT_VERSION)
+    described = header.get("model")
+    if not isinstance(described, dict) or not {"part", "classes", "input_size"} <= described.keys():
+        raise UserError(f"{path} is damaged: its header does not describe a model.")
+    return header
 
 
 def load_model(path: PathLike) -> Any:
@@ -44,7 +48,7 @@ def load_model(path: PathLike) -> Any:
     return model.eval()
 
 
-def load_network(path: PathLike, part: str = "") -> nn.Module:
+def load_network(path: PathLike, part: str = "") -> Any:
     """The plain PyTorch network of the model, or of its "detector". This needs no Detectron2."""
     spec = model_header(path)["model"]
     network = build((spec[part] if part else spec)["network"])

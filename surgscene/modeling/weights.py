@@ -94,7 +94,8 @@ def local_file(source: str) -> Path:
             torch.hub.download_url_to_file(url, str(path))
         except OSError as error:
             raise UserError(
-                f"Could not download {url} ({error}). Fetch it on another machine, and give its path as train.init_checkpoint."
+                f"Could not download {url} ({error}). Fetch it on another machine, and give its "
+                "path as train.init_checkpoint."
             ) from error
     return path
 

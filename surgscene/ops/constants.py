@@ -1,4 +1,4 @@
-"""Small constant tensors, copied to a GPU once: a copy stalls it, and no CUDA graph can hold one."""
+"""Small constant tensors, copied to a GPU once: a copy stalls it and breaks a CUDA graph."""
 
 from functools import cache
 from typing import Any

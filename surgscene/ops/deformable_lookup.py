@@ -16,6 +16,8 @@ import torch.nn.functional as F
 from scipy.sparse import csc_array
 from torch import Tensor
 
+_BLOCK = 2**16  # Samples per thread and block of queries, whose temporaries then stay in cache.
+
 
 class Atlas:
     """Where each level lies in the table, whose rows are ordered [batch, y, x, head]."""
@@ -76,6 +78,18 @@ def _tap_weights(weights: Tensor, x: Tensor, y: Tensor) -> list[Tensor]:
     return [top.sub_(top_right), top_right, bottom.sub_(bottom_right), bottom_right]
 
 
+def _read(table: Tensor, atlas: Atlas, locations: Tensor, weights: Tensor) -> Tensor:
+    rows, position = atlas.locate(locations)
+    x, y = position.frac_().to(table.dtype).unbind(2)
+    rows = rows.view(-1, weights.shape[3] * weights.shape[4])  # One bag per query and head.
+    taps = _tap_weights(weights.flatten(2).to(table.dtype), x, y)
+    a, b, c, d = (
+        F.embedding_bag(rows, table[shift:], mode="sum", per_sample_weights=tap.view_as(rows))
+        for shift, tap in zip(atlas.shifts, taps, strict=True)
+    )
+    return a.add_(b).add_(c.add_(d)).view(*weights.shape[:2], -1)
+
+
 class _Lookup(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -84,15 +98,9 @@ class _Lookup(torch.autograd.Function):
         ctx.save_for_backward(value, locations, weights)
         ctx.atlas = atlas
         table = atlas.pack(value)
-        rows, position = atlas.locate(locations)
-        x, y = position.frac_().to(value.dtype).unbind(2)
-        rows = rows.view(-1, weights.shape[3] * weights.shape[4])  # One bag per query and head.
-        taps = _tap_weights(weights.flatten(2).to(value.dtype), x, y)
-        a, b, c, d = (
-            F.embedding_bag(rows, table[shift:], mode="sum", per_sample_weights=tap.view_as(rows))
-            for shift, tap in zip(atlas.shifts, taps, strict=True)
-        )
-        return a.add_(b).add_(c.add_(d)).view(*weights.shape[:2], -1)
+        step = max(64, _BLOCK * torch.get_num_threads() // weights[:, 0].numel())
+        blocks = zip(locations.split(step, 1), weights.split(step, 1), strict=True)
+        return torch.cat([_read(table, atlas, *block) for block in blocks], 1)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:

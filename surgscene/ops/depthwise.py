@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 # oneDNN has a vectorised kernel gradient only for depthwise kernels up to this wide.
 _FAST_WIDTH = 3
@@ -40,7 +41,7 @@ class _Depthwise(torch.autograd.Function):
             width = min(_FAST_WIDTH, size - left)
             window = padded[..., left : left + maps.shape[-1] + width - 1]
             shape = (channels, 1, size, width)
-            bands.append(torch.nn.grad.conv2d_weight(window, shape, grad, groups=channels))
+            bands.append(conv2d_weight(window, shape, grad, groups=channels))
         bias_grad = grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
         return _convolve(grad, kernel.flip(2, 3)), torch.cat(bands, 3), bias_grad
 

@@ -10,10 +10,17 @@ def mask_boxes(masks: Tensor, stray_share: float = 0.0) -> Tensor:
 
     A detached part that holds less than `stray_share` of its mask does not stretch the box.
     """
-    counts = masks.view(torch.uint8)
-    x0, x1 = _extent(counts.sum(-2, dtype=torch.int16).float(), stray_share)
-    y0, y1 = _extent(counts.sum(-1, dtype=torch.int16).float(), stray_share)
+    x0, x1 = _extent(_count(masks, -2), stray_share)
+    y0, y1 = _extent(_count(masks, -1), stray_share)
     return torch.stack([x0, y0, x1, y1], -1).float()
+
+
+def _count(masks: Tensor, axis: int) -> Tensor:
+    """Summed as bytes, 255 at a time: a wider sum would first copy the masks into its own type."""
+    runs = (masks.byte() if torch.compiler.is_exporting() else masks.view(torch.uint8)).split(
+        255, axis
+    )
+    return torch.stack([run.sum(axis, dtype=torch.uint8) for run in runs]).float().sum(0)
 
 
 def _extent(profile: Tensor, stray_share: float) -> tuple[Tensor, Tensor]:

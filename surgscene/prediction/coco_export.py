@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from .. import rle
 from ..files import atomic_write
 from ..predictions import LINES_FILE, Line, read_lines
 from ..visualization.style import Classes, object_names
+from .overlay_files import picture_name, write_picture
 
 
 class CocoExport:
@@ -20,17 +20,16 @@ class CocoExport:
 
     @staticmethod
     def _name(line: Line) -> str:
-        if "time" in line:
-            return f"{line['video']}/{line['frame']:06}.jpg"
-        return f"{line['video']}/{line['file']}" + ("" if line["file"].endswith(".jpg") else ".jpg")
+        name = f"{line['frame']:06}.jpg" if "time" in line else picture_name(line["file"])
+        return f"{line['video']}/{name}"
 
     def add_frame(self, line: Line, frame: np.ndarray) -> None:
         if "instances" in line:
-            with atomic_write(self.folder / "images" / "default" / self._name(line)) as partial:
-                Image.fromarray(frame).save(partial, "JPEG", quality=95)
+            write_picture(self.folder / "images" / "default" / self._name(line), frame)
 
     def finish(self, classes: Classes) -> None:
-        names, images, number = object_names(classes), [], 0
+        names, number = object_names(classes), 0
+        images: list[Line] = []
         path = self.folder / "annotations" / "instances_default.json"
         # Annotations are written one by one, so that memory does not grow with the masks.
         with atomic_write(path) as partial, open(partial, "w") as file:

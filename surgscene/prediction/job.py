@@ -73,11 +73,13 @@ class PredictionJob:
         if path.exists() and path.stat().st_size:
             if not resume:
                 raise UserError(
-                    f"{self.folder} holds earlier predictions. Go on with --resume, or choose another folder."
+                    f"{self.folder} holds earlier predictions. Go on with --resume, or choose "
+                    "another folder."
                 )
             if not earlier or _settings(earlier) != _settings(self.run):
                 raise UserError(
-                    f"The predictions in {self.folder} came from other models or settings, so they cannot go on."
+                    f"The predictions in {self.folder} came from other models or settings, so they "
+                    "cannot go on."
                 )
             self.run["sources"] = earlier["sources"]
             with open(path, "rb+") as file:  # A kill may have cut the last line.
@@ -89,7 +91,8 @@ class PredictionJob:
             size = source.file.stat().st_size if source.file else None
             if known.setdefault(source.name, {"bytes": size, "finished": False})["bytes"] != size:
                 raise UserError(
-                    f"{source.file or source.name} is not the input that {self.folder} has as {source.name}."
+                    f"{source.file or source.name} is not the input that {self.folder} has as "
+                    f"{source.name}."
                 )
         write_json(self.folder / RUN_FILE, self.run)
         self.resumed = path.exists() and path.stat().st_size > 0
@@ -125,7 +128,7 @@ class PredictionJob:
         )
         with closing(overlay), in_background(write) as submit, bar:
             for sample in self.annotator.annotate(self._recall(samples, source)):
-                # Past the stop, a model that looks ahead would see a future that is not the video's.
+                # Past the stop, a model that looks ahead would see a false future.
                 if stop.signal and not source.address:
                     break
                 submit(sample)

@@ -14,15 +14,20 @@ from ..files import atomic_write
 _TIME_BASE = Fraction(1, 1000)
 
 
+def picture_name(image: str) -> str:
+    """An image's name in the output: its own, if browsers show that kind of file."""
+    return image if image.lower().endswith((".jpg", ".jpeg", ".png")) else f"{image}.png"
+
+
+def write_picture(path: Path, picture: np.ndarray) -> None:
+    kind = "PNG" if path.suffix.lower() == ".png" else "JPEG"
+    with atomic_write(path) as partial:
+        Image.fromarray(picture).save(partial, kind, quality=93, compress_level=1)
+
+
 def overlay_path(video: str, image: str | None = None) -> Path:
     """Relative to the output folder."""
-    if image is None:
-        return Path("overlays", f"{video}.mp4")
-    return Path(
-        "overlays",
-        video,
-        image if image.lower().endswith((".jpg", ".jpeg", ".png")) else f"{image}.png",
-    )
+    return Path("overlays", f"{video}.mp4" if image is None else f"{video}/{picture_name(image)}")
 
 
 class OverlayWriter:
@@ -35,14 +40,7 @@ class OverlayWriter:
 
     def write(self, frame: Frame, picture: np.ndarray, rate: float) -> None:
         if frame.time is None:
-            path = self.folder / overlay_path(self.video, frame.file)
-            with atomic_write(path) as partial:
-                Image.fromarray(picture).save(
-                    partial,
-                    Image.registered_extensions()[path.suffix.lower()],
-                    quality=90,
-                    compress_level=1,
-                )
+            write_picture(self.folder / overlay_path(self.video, frame.file), picture)
             return
         if self.container is None:
             self._open(picture, rate)

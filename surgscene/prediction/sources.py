@@ -83,7 +83,8 @@ def _camera(address: str) -> Iterator[Frame]:
 
 def find_sources(inputs: Sequence[str], skip: Path) -> tuple[list[Source], list[str]]:
     """The sources, and the inputs that are none. Nothing under `skip`, the output, is read."""
-    sources, faults, files = [], [], []
+    sources: list[Source] = []
+    faults, files = [], []
     for text in inputs:
         path = Path(text)
         if re.fullmatch(r"camera:\d+|[a-z]+://.+", text):

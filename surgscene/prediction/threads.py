@@ -50,7 +50,7 @@ def newest(items: Iterable[T]) -> Iterator[T]:
 
 @contextmanager
 def in_background(work: Callable[..., None]) -> Iterator[Callable[..., None]]:
-    """Yields a function that queues a call of `work`. All queued calls end before the block does."""
+    """Yields a function that queues a call of `work`. All calls end before the block does."""
     queued: deque[Future[None]] = deque()
     with ThreadPoolExecutor(1) as pool:
 

@@ -270,7 +270,8 @@ def operations(tmp_path):
         "Our study, 2026\n\n"
         + CLEAN.replace("video,start,end,phase", "Video, START (s) ,End,Phase")
         + ",,,\n\n",
-        "phase\tvideo\tend\tstart\nCut\top1\t0:00:04\t0:02.5\nPrepare \tOP1.MP4\t00:02,5\t0:00\nCut\tC:\\x\\op2.mp4\t3 s\t1\n",
+        "phase\tvideo\tend\tstart\nCut\top1\t0:00:04\t0:02.5\n"
+        "Prepare \tOP1.MP4\t00:02,5\t0:00\nCut\tC:\\x\\op2.mp4\t3 s\t1\n",
     ],
 )
 def test_a_table_as_people_save_it(operations, table):

@@ -262,7 +262,7 @@ def test_two_processes_and_two_machines_train_alike_and_share_the_evaluation(tmp
         "cpu",
     )
     assert read_jsonl(tmp_path / "a" / "metrics.json")[-1]["segm/AP"] == pytest.approx(
-        alone["segm"]["AP"], abs=0.5
+        alone["segm"]["AP"], abs=0.1
     )
 
     with socket.create_server(("127.0.0.1", 0)) as probe:

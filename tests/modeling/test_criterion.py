@@ -95,7 +95,7 @@ def test_more_objects_than_queries_are_refused():
 
 
 def test_no_query_sees_another_denoising_group():
-    noisy = Denoising("ab", 8, queries=6)(case()[1])
+    noisy = Denoising("abcd", 8, queries=6)(case()[1])
     allowed = noisy.allowed(ordinary=2).int().tolist()
     assert (
         allowed

@@ -74,7 +74,7 @@ def test_a_converted_checkpoint_gives_the_reference_outputs(shared, checkpoints,
             "proposal_boxes": found.boxes[0, 0],
         }
         per_query |= {"initial_boxes": seen["boxes"][0], "boxes": found.boxes[-1, 0]}
-        # Two selected tokens tie to rounding, and may change places; no output depends on the order.
+        # Two selected tokens tie to rounding, and may change places.
         _, matched = linear_sum_assignment(cdist(expected["proposal_boxes"], found.boxes[0, 0]))
         assert (matched != order).sum() <= 2 and np.abs(matched - order).max() <= 1
         order = matched

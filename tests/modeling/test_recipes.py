@@ -1,4 +1,4 @@
-"""Every recipe loads, saves and reloads; every distinct model takes a step and survives its file."""
+"""Every recipe loads, saves and reloads; every distinct model takes a training step."""
 
 import json
 from pathlib import Path

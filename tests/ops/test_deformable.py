@@ -36,7 +36,8 @@ from surgscene.ops.deformable_triton import triton_attention
 for dtype, tolerance in [(torch.float32, 1e-5), (torch.float16, 2e-3), (torch.bfloat16, 2e-2)]:
     check_against_oracle(kernel_attention, dtype, tolerance)
 assert kernel_is_trusted(torch.device("cpu"), torch.float32)
-inputs = [torch.rand(size, requires_grad=True) for size in [(1, 6, 1, 4), (1, 3, 2, 1, 1, 1), (1, 3, 1, 1, 1)]]
+sizes = [(1, 6, 1, 4), (1, 3, 2, 1, 1, 1), (1, 3, 1, 1, 1)]
+inputs = [torch.rand(size, requires_grad=True) for size in sizes]
 torch.library.opcheck(
     triton_attention,
     (inputs[0], torch.tensor([[2, 3, 0]], dtype=torch.int32), *inputs[1:]),
@@ -96,5 +97,5 @@ def test_the_gpu_script_runs_its_steps_without_detectron2():
     absent = (
         "sys.modules.update(dict.fromkeys(['detectron2', 'cv2', 'omegaconf', 'pycocotools', 'av']))"
     )
-    run = f"import runpy, sys; {absent}; sys.path.insert(0, '.'); runpy.run_path({str(script)!r}, run_name='__main__')"
+    run = f"import runpy, sys; {absent}; runpy.run_path('gpu.py', run_name='__main__')"
     subprocess.run([sys.executable, "-c", run, "--device", "cpu"], cwd=script.parent, check=True)

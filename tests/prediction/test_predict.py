@@ -247,7 +247,7 @@ HOSTILE = "<img src=x onerror=\"document.title='ran'\">"
 
 
 def report_folder(folder, smooth):
-    """Ten seconds: phase 0 with a blip at 2 s, then phase 1 from 6 s; a tool in view from 4 to 7 s."""
+    """Ten seconds: phase 0 with a blip at 2 s, phase 1 from 6 s, and a tool from 4 to 7 s."""
     name = "=case #1 &'"
     write_video(folder / "overlays" / f"{name}.mp4", np.arange(10))
     lines = [
@@ -312,7 +312,8 @@ def test_the_report_in_a_browser(tmp_path):
 
 
 def test_help_and_scoring_need_no_torch():
-    script = "import sys, surgscene.cli, surgscene.evaluation.files, surgscene.data.own, surgscene.data.checks; sys.exit('torch' in sys.modules)"
+    modules = "surgscene.cli, surgscene.evaluation.files, surgscene.data.own, surgscene.data.checks"
+    script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
@@ -336,9 +337,11 @@ def test_a_wheel_trains_and_predicts_away_from_the_checkout(tmp_path):
     Image.fromarray(noise()).save(tmp_path / "a.png")
     script = """
 import surgscene.config, surgscene.cli as cli
-assert "/site/" in cli.__file__ and "/site/" in str(surgscene.config.recipes()["endoscapes/tafe_r50"])
+assert "/site/" in cli.__file__
+assert "/site/" in str(surgscene.config.recipes()["endoscapes/tafe_r50"])
 data = "dataloader.train.dataset.names=generated_scenes_val"
-assert cli.main(["train", "--config", "generated/tafe_tiny", "-o", "run", "train.max_iter=1", "dataloader.test=null", data]) == 0
+brief = ["train.max_iter=1", "dataloader.test=null", data]
+assert cli.main(["train", "--config", "generated/tafe_tiny", "-o", "run", *brief]) == 0
 assert cli.main(["predict", "a.png", "-o", "out"]) == 0
 """
     subprocess.run(

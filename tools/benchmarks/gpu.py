@@ -101,7 +101,8 @@ def compare(title: str, ours: peers.Step, peer: partial) -> None:
     mine = seconds_per_call(ours)
     theirs = min(seconds_per_call(peer(form)) for form in ("float32", "bfloat16"))
     print(
-        f"{title}: {1000 * mine:.1f} ms ({1 / mine:.1f} a second), peer {1000 * theirs:.1f} ms, {theirs / mine:.2f} times"
+        f"{title}: {1000 * mine:.1f} ms ({1 / mine:.1f} a second), peer {1000 * theirs:.1f} ms, "
+        f"{theirs / mine:.2f} times"
     )
 
 

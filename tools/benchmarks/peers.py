@@ -44,11 +44,13 @@ def forward(name: str, form: str, batch: int = 1, device: str = "cpu") -> Step:
     inputs = torch.randn(batch, *shape, device=device)
     if form == "openvino":
         return _openvino(model, inputs)
-    return torch.no_grad()(
-        _autocast(device, form)(
-            lambda run=torch.compile(model, disable=form != "compiled"): run(inputs)
-        )
-    )
+    run = torch.compile(model) if form == "compiled" else model
+
+    def step() -> object:
+        with torch.no_grad(), _autocast(device, form):
+            return run(inputs)
+
+    return step
 
 
 def _openvino(model: torch.nn.Module, inputs: torch.Tensor) -> Step:

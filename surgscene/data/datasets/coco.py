@@ -21,7 +21,7 @@ def read_coco(path: Path, name: str, record_of: Callable[[dict[str, Any]], Recor
     with reading(path, "a COCO file"):
         categories = sorted(content["categories"], key=lambda category: category["id"])
         classes = {category["id"]: index for index, category in enumerate(categories)}
-        records = {
+        records: dict[Any, Record] = {
             image["id"]: record_of(image) | {"image_id": image["id"], "annotations": []}
             for image in content["images"]
         }

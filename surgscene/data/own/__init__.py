@@ -40,7 +40,8 @@ def read_folder(folder: PathLike, layout: str | None = None) -> Dataset:
     dataset.records.sort(key=lambda record: (natural_order(record["video"]), record["frame"]))
     dataset.notes.insert(
         0,
-        f"Read {folder} as {layout}: {len(dataset.records)} frames of {len(dataset.videos())} videos.",
+        f"Read {folder} as {layout}: {len(dataset.records)} frames of {len(dataset.videos())} "
+        "videos.",
     )
     return dataset
 

@@ -15,7 +15,7 @@ from .splits import name_videos, named_split, own_record
 
 
 def json_files_with(folder: Path, *keys: str) -> list[Path]:
-    """Without parsing, so that a broken label file is reported by its reader and not passed over."""
+    """Without parsing, so that a broken label file is reported and not passed over."""
 
     def has_keys(path: Path) -> bool:
         with reading(path, "JSON"):

@@ -1,12 +1,13 @@
 """LabelMe files, beside their frames or apart from them."""
 
 import base64
+import io
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from ... import rle
 from ...dataset import Dataset
@@ -67,11 +68,9 @@ def read(folder: Path, files: list[Path]) -> Dataset:
 def _fill(shape: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
     points, kind = np.array(shape["points"], float), shape.get("shape_type") or "polygon"
     if kind == "mask":  # A base64 PNG of the rectangle between the two points.
-        patch = cv2.imdecode(
-            np.frombuffer(base64.b64decode(shape["mask"]), np.uint8), cv2.IMREAD_GRAYSCALE
-        )
-        shift = np.column_stack([np.eye(2), points.min(0).astype(int)])
-        return cv2.warpAffine(patch, shift, size[::-1], flags=cv2.INTER_NEAREST) > 0
+        canvas, (x, y) = Image.new("L", size[::-1]), points.min(0).astype(int).tolist()
+        canvas.paste(Image.open(io.BytesIO(base64.b64decode(shape["mask"]))).convert("L"), (x, y))
+        return np.asarray(canvas) > 0
     if kind == "rectangle":
         (x0, y0), (x1, y1) = points.min(0), points.max(0)
         points = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]])

@@ -20,7 +20,7 @@ from ...progress import track
 from ..tables import read_table
 from .splits import name_videos, named_split, own_record
 
-_MASK_WORD = r"(?:masks?|labels?|annotations?|segs?|semseg|segmentations?|segmentationclass|gt|ground_?truths?)"
+_MASK_WORD = r"(?:(?:mask|label|annotation|seg|segmentation(?:class)?|ground_?truth)s?|semseg|gt)"
 _FRAME_WORD = r"(?:images?|imgs?|frames?|left_frames|jpegimages|rgb|raw)"
 CLASS_TABLE = "classes.csv"
 MAX_CLASSES = 64  # More values than this mean smoothed edges or lossy files, not classes.
@@ -72,7 +72,8 @@ def read(folder: Path, files: list[Path]) -> Dataset:
         dataset.records.append(record | {"sem_seg_file_name": str(mask), "palette": palette})
     if unlabelled := sorted(set(frames.values()) - set(pairs)):
         dataset.notes.append(
-            f"{len(unlabelled)} frames have no mask and are left out: {abridge((p.name for p in unlabelled), 3)}."
+            f"{len(unlabelled)} frames have no mask and are left out: "
+            f"{abridge((p.name for p in unlabelled), 3)}."
         )
     name_videos(dataset, folder)
     return dataset

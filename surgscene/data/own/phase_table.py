@@ -41,7 +41,8 @@ def read(folder: Path, files: list[Path]) -> Dataset:
             name = PureWindowsPath(row["video"]).name.casefold()
             if name not in videos:
                 raise UserError(
-                    f"The video {row['video']!r} in {where} is not in {folder}. {suggest(name, videos)}"
+                    f"The video {row['video']!r} in {where} is not in {folder}. "
+                    f"{suggest(name, videos)}"
                 )
             with reading(f"Line {line} of {path}", "a time span"):
                 start, end = parse_seconds(row["start"]), parse_seconds(row["end"])

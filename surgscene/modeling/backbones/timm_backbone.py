@@ -50,14 +50,15 @@ class TimmBackbone(nn.Module):
             self.options |= {"img_size": tuple(position_size)} if position_size else {}
         elif is_model_in_modules(self.architecture, ["swin_transformer", "swin_transformer_v2"]):
             self.options["strict_img_size"] = False
-        self.model: Any = timm.create_model(
+        model: Any = timm.create_model(
             self.architecture, drop_path_rate=drop_path or None, **self.options
         )
+        self.model = model
         if "out_indices" in self.options:
-            self.model.norm = True  # A ViT's tokens are meant to be read through its last norm.
+            model.norm = True  # A ViT's tokens are meant to be read through its last norm.
         if frozen_blocks:
             self.requires_grad_(False)
-            for trained in (self.model.model.blocks[frozen_blocks:], self.model.model.norm):
+            for trained in (model.model.blocks[frozen_blocks:], model.model.norm):
                 trained.requires_grad_(True)
         self.attentions: list[Any] = [m for m in self.modules() if getattr(m, "fused_attn", False)]
         norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]

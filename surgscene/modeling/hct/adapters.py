@@ -1,5 +1,6 @@
 """HCT+'s adapters (section III-D). Both start by adding nothing."""
 
+import torch
 from torch import Tensor, nn
 
 from ...ops.depthwise import depthwise_conv3d
@@ -19,13 +20,14 @@ class TemporalAdapter(nn.Module):
         super().__init__()
         self.grid = grid
         self.down = nn.Linear(width, width // 2)
-        self.conv = nn.Conv3d(width // 2, width // 2, (3, 1, 1), groups=width // 2)
+        self.conv = nn.Conv3d(width // 2, width // 2, (3, 1, 1), groups=width // 2, bias=False)
+        self.bias = nn.Parameter(torch.zeros(width // 2))
         self.up = _zero(nn.Linear(width // 2, width))
 
     def forward(self, tokens: Tensor) -> Tensor:
         narrow = self.down(tokens)
         mixed = depthwise_conv3d(to_volume(narrow, self.grid), self.conv.weight, 1)
-        return tokens + self.up(with_class_token(narrow, mixed) + self.conv.bias.to(narrow.dtype))
+        return tokens + self.up(with_class_token(narrow, mixed) + self.bias.to(narrow.dtype))
 
 
 def spatial_adapter(width: int) -> nn.Module:

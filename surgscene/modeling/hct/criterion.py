@@ -67,10 +67,8 @@ class TaskCriterion(nn.Module):
             }
             for pair in self.pairs:
                 usable = has_boxes if "instrument" in pair else torch.ones_like(has_boxes)
-                loss = info_nce(
-                    *(_gather(x) for x in (points[pair[0]], points[pair[1]], usable)),
-                    temperature=self.temperature,
-                )
+                first, second = (_gather(points[task]) for task in pair)
+                loss = info_nce(first, second, _gather(usable), self.temperature)
                 losses[f"loss_icl_{pair[0]}_{pair[1]}"] = self.contrast_weight * loss
         return losses
 

@@ -19,7 +19,7 @@ def translate_mvit(state: Mapping[str, Tensor], network: object) -> dict[str, Te
         raise UserError("These are MViT weights, and this model has no MViT trunk.")
     last = f"blocks.{len(network.trunk.blocks)}."
     owners = [f"streams.{task}." for task in network.streams] + [""] * bool(network.attn)
-    ours = {}
+    ours: dict[str, Tensor] = {}
     for key, tensor in state.items():
         if key.startswith(f"{last}attn."):
             ours |= {owner + key.removeprefix(last): tensor for owner in owners}

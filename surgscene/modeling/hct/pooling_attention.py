@@ -1,4 +1,4 @@
-"""MViTv2's pooling attention (Li et al., 2022). Names follow torchvision, whose weights it loads."""
+"""MViTv2's pooling attention (Li et al., 2022). Names are torchvision's, as are the weights."""
 
 import torch
 import torch.nn.functional as F

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import torch
 import torch.nn.functional as F
 from detectron2.structures import Boxes, Instances
@@ -32,15 +33,20 @@ class Geometry:
     frame: tuple[int, int]  # and the original.
 
     def to_frame(self, maps: Tensor) -> Tensor:
-        """[N, h, w] maps that cover the padded input, at the frame's size."""
-        maps = maps[None]
+        """float32 [N, h, w] maps that cover the padded input, at the frame's size."""
         if self.padded != self.image:
-            maps = resize_maps(maps, self.padded)[..., : self.image[0], : self.image[1]]
-        return resize_maps(maps, self.frame)[0]
+            maps = resize_maps(maps[None], self.padded)[0, :, : self.image[0], : self.image[1]]
+        if maps.is_cuda or maps.requires_grad:
+            return resize_maps(maps[None], self.frame)[0]
+        resized = maps.new_empty(len(maps), *self.frame)
+        for source, target in zip(maps.numpy(), resized.numpy(), strict=True):
+            cv2.resize(source, self.frame[::-1], target)  # The same sums, several times faster.
+        return resized
 
     def masks_to_frame(self, logits: Tensor) -> Tensor:
         masks = logits.new_empty(len(logits), *self.frame, dtype=torch.bool)
-        step = max(1, 2**22 // (self.frame[0] * self.frame[1]))  # Bounds the float temporaries.
+        # A few at a time bounds the float temporaries; on the CPU, one at a time stays in cache.
+        step = max(1, 2**26 // (self.frame[0] * self.frame[1])) if logits.is_cuda else 1
         for start in range(0, len(masks), step):
             part = slice(start, start + step)
             torch.gt(self.to_frame(logits[part]), 0, out=masks[part])

@@ -19,7 +19,7 @@ CACHED_FRAMES = 8192
 
 
 class VideoModel(Model):
-    """Gives `phase` and `step` probabilities, and `instances` with `instrument` and `action` scores.
+    """Gives `phase` and `step` scores, and `instances` with `instrument` and `action` scores.
 
     An input holds `frames`, the clip's distinct frames as uint8 RGB [N, 3, H, W], and `clip` [T],
     their order. Its `proposals` have `boxes` (fractions of the frame), `scores`, `classes` and

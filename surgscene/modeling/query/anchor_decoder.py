@@ -20,7 +20,7 @@ CLASS_PRIOR = 0.01  # The focal loss's starting probability (RetinaNet).
 
 
 def inverse_sigmoid(x: Tensor) -> Tensor:
-    return (x.clamp(1e-5, 1) / (1 - x).clamp(1e-5, 1)).log()
+    return (x.clamp(1e-5, 1.0) / (1 - x).clamp(1e-5, 1.0)).log()
 
 
 class AnchorLayer(nn.Module):

@@ -81,9 +81,16 @@ class DeformableAttention(nn.Module):
         query = x + position
         offsets = self.offsets(query).unflatten(-1, (2, -1)).float()
         locations = (offsets * unit).add_(reference.unsqueeze(-1)).unflatten(-1, self.layout)
-        weights = self.weights(query).unflatten(-1, (self.layout[0], -1)).softmax(-1)
+        weights = _short_softmax(self.weights(query).unflatten(-1, (self.layout[0], -1)))
         value = self.value(levels.tokens).unflatten(-1, (self.layout[0], -1))
         attended = deformable_attention(
             value, levels.shapes, locations, weights.unflatten(-1, self.layout[1:])
         )
         return self.norm(x + self.output(attended))
+
+
+def _short_softmax(logits: Tensor) -> Tensor:
+    """Over the last axis, which at a dozen values is too short for the CPU to vectorise."""
+    if logits.device.type != "cpu":
+        return logits.softmax(-1)
+    return logits.flatten(0, -2).T.contiguous().softmax(0).T.contiguous().view(logits.shape)

@@ -67,9 +67,7 @@ class MaskedDecoder(nn.Module):
             level = index % len(values)
             inside = paint(kernels[-1].detach(), canvases[level]).flatten(2).unsqueeze(1)
             # A query whose mask is empty looks everywhere.
-            allowed = inside >= torch.where(inside.amax(-1, keepdim=True) < 0, -torch.inf, 0).to(
-                inside
-            )
+            allowed = (inside >= 0) | (inside.amax(-1, keepdim=True) < 0)
             x = layer(x, self.query_position, keys[level], values[level], allowed)
             stages.append(self.norm(x))
             kernels.append(self.mask_head(stages[-1]))
