@@ -12,6 +12,8 @@ from .errors import UserError
 
 PathLike = str | os.PathLike[str]
 
+MAX_LABEL_BYTES = 2**30  # Twice the instance labels of COCO's own training set.
+
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
@@ -57,13 +59,31 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
         raise UserError(f"{path} does not exist.") from error
     except KeyError as error:
         raise UserError(f"{path} is not {kind}: it has no {error}.") from error
-    except (OSError, ValueError, TypeError, IndexError, AttributeError) as error:
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise UserError(f"{path} cannot be read as {kind}: {error}") from error
+
+
+def read_labels(path: PathLike) -> bytes:
+    """A whole label file, unless it is above the limit."""
+    if (size := Path(path).stat().st_size) > MAX_LABEL_BYTES:
+        raise UserError(
+            f"{path} has {size:,} bytes; the limit for a label file is {MAX_LABEL_BYTES:,}. Split "
+            "it."
+        )
+    return Path(path).read_bytes()
 
 
 def read_json(path: PathLike) -> Any:
     with reading(path, "JSON"):
-        return json.loads(Path(path).read_bytes())
+        return json.loads(read_labels(path))
 
 
 def write_json(path: PathLike, content: Any) -> None:

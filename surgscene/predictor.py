@@ -15,16 +15,13 @@ from .modeling.model_file import find_model, load_model
 from .modeling.parts import build, describe
 from .modeling.stream import ClipStream
 
-DEFAULT_THRESHOLD = 0.5
-
 
 class Predictor:
     """Hides preprocessing, device and precision.
 
     Args:
         model: a model file or a run folder; by default the shipped model.
-        threshold: the least score of a returned instance. By default 0.5; for HCT, whose boxes
-            are already chosen, 0.
+        threshold: the least score of a returned instance. By default the model's own.
         max_instances: the most instances returned per frame.
         device: "auto", "cpu", "cuda" or "cuda:N".
         mixed_precision: use 16-bit arithmetic where the hardware has it.
@@ -42,8 +39,7 @@ class Predictor:
         if not 0 <= (threshold or 0) <= 1 or max_instances < 1:
             raise UserError("threshold must be from 0 to 1, and max_instances at least 1.")
         self.model = model if hasattr(model, "network") else load_model(find_model(model))
-        usual = 0.0 if self.model.task == "workflow" else DEFAULT_THRESHOLD
-        self.model.threshold = usual if threshold is None else threshold
+        self.model.threshold = self.model.usual_threshold if threshold is None else threshold
         self.model.max_instances = max_instances
         self.inference = Inference(self.model, choose_device(device), mixed_precision)
 

@@ -25,3 +25,9 @@ class StopRequest:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
+
+
+def leave_signals_to_the_parent(_worker: int) -> None:
+    """Ctrl-C and job schedulers signal every process, and the parent needs a moment to save."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)

@@ -7,3 +7,4 @@ from .tafe_rt import dataloader, lr_multiplier, model, optimizer, train
 
 model.update(_target_=SemanticModel, classes=list(SEMANTIC_CLASSES))
 dataloader.train.task = "semantic"
+dataloader.train.mapper.pasting = None

@@ -39,7 +39,7 @@ class _Loader:
         if not self.records:
             raise UserError(f"{dataset.name} has no frame that is labelled for {task}.")
 
-    def _load(self, batches: Any) -> Iterator[list[dict[str, Any]]]:
+    def _load(self, batches: Any, prepare_worker: Any = None) -> Iterator[list[dict[str, Any]]]:
         samples = _Samples(self.records, self.mapper)
         workers = self.num_workers
         if workers < 0:  # On the CPU, workers would only take cores from the model.
@@ -49,6 +49,7 @@ class _Loader:
             batch_sampler=batches,
             num_workers=workers,
             collate_fn=list,
+            worker_init_fn=prepare_worker,
             generator=torch.Generator(),
         ):
             for item in batch:
@@ -90,10 +91,13 @@ class TrainLoader(_Loader):
             yield from zip(order[skipped:].tolist(), seeds[skipped:].tolist(), strict=True)
             skipped = 0
 
-    def batches(self, seed: int, start: int) -> Iterator[list[dict[str, Any]]]:
+    def batches(
+        self, seed: int, start: int, prepare_worker: Any = None
+    ) -> Iterator[list[dict[str, Any]]]:
         keys = self._keys(seed, start * self.total_batch_size)
         mine = slice(comm.get_rank(), None, comm.get_world_size())
-        return self._load(list(islice(keys, self.total_batch_size))[mine] for _ in count())
+        shares = (list(islice(keys, self.total_batch_size))[mine] for _ in count())
+        return self._load(shares, prepare_worker)
 
     def __iter__(self) -> Iterator[list[dict[str, Any]]]:
         return self.batches(seed=0, start=0)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UserError
-from ..files import reading
+from ..files import read_labels, reading
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 50  # Title rows may come first.
@@ -33,11 +33,11 @@ def find_header(text: str, columns: Sequence[str]) -> tuple[str, int] | None:
 def read_table(path: Path, columns: Sequence[str]) -> Rows:
     """The line number and trimmed cells of each row that is not empty, by lower-case column."""
     with reading(path, "a table (save it as CSV UTF-8)"):
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_labels(path).decode("utf-8-sig")
     found = find_header(text, columns)
     if found is None:
         raise UserError(f"{path} has no header row with the columns {', '.join(columns)}.")
-    reader = csv.reader(io.StringIO(text), delimiter=found[0], skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=found[0], skipinitialspace=True)
     try:
         rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader][
             found[1] :

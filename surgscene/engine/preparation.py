@@ -45,17 +45,32 @@ def prepare(config: DictConfig, loader: Any, test_loader: Any) -> dict[str, Any]
     else:
         logger.info("There is no validation split, so model.safetensors will be the last model.")
     settings = _prepare_workflow(config, splits) if task == "workflow" else {}
-    if task == "instances" and config.model.get("network", {}).get("mask_stride", 1):
-        objects = [
-            item for record in splits["train"].records for item in record.get("annotations", [])
-        ]
-        if objects and not any("segmentation" in item for item in objects):
-            raise UserError(
-                f"{splits['train'].name} has boxes but no masks. Train a detector, such as "
-                "endoscapes/detector."
-            )
+    if task == "instances":
+        _check_objects(config.model.get("network", {}), splits["train"])
+    elif getattr(getattr(loader.mapper, "pasting", None), "donors", None):
+        raise UserError("Pasting works on instances. Set dataloader.train.mapper.pasting=null.")
     _check(splits, config.train.allow_leaks)
     return settings
+
+
+def _check_objects(network: Any, dataset: Dataset) -> None:
+    """Says now what would otherwise stop the run hours later, or train no mask at all."""
+    records = dataset.labelled_for("instances")
+    objects = [item for record in records for item in record["annotations"]]
+    if (
+        network.get("mask_stride", 1)
+        and objects
+        and not any("segmentation" in item for item in objects)
+    ):
+        raise UserError(
+            f"{dataset.name} has boxes but no masks. Train a detector, such as own/detector."
+        )
+    fullest = max(records, key=lambda record: len(record["annotations"]))
+    if len(fullest["annotations"]) > network.get("decoder", {}).get("queries", len(objects)):
+        raise UserError(
+            f"{fullest['file_name']} has {len(fullest['annotations'])} objects, more than the "
+            "model has queries. Raise model.network.decoder.queries."
+        )
 
 
 def _check(splits: dict[str, Dataset], allow_leaks: bool) -> None:

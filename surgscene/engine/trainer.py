@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..errors import UserError, abridge
 from ..hardware import autocast, choose_precision
+from ..signals import leave_signals_to_the_parent
 from .ema import Average
 
 logger = logging.getLogger(__name__)
@@ -50,11 +50,20 @@ class Trainer(TrainerBase):
     def before_train(self) -> None:
         super().before_train()
         self.model.train()
-        self.batches: Iterator[Any] = (
-            self.loader.batches(self.options.seed, self.start_iter * self.options.accumulate)
+        self.batches: Any = (
+            self.loader.batches(
+                self.options.seed,
+                self.start_iter * self.options.accumulate,
+                leave_signals_to_the_parent,
+            )
             if hasattr(self.loader, "batches")
             else iter(self.loader)
         )
+
+    def after_train(self) -> None:
+        if hasattr(self.loader, "batches") and hasattr(self, "batches"):
+            self.batches.close()  # Ends the workers, which heed no signal.
+        super().after_train()
 
     def run_step(self) -> None:
         # Seeding each step keeps random state out of checkpoints.

@@ -98,5 +98,5 @@ def build(spec: Any) -> Any:
         return arguments
     try:
         return _find(spec["part"])(**arguments)
-    except (TypeError, ValueError, KeyError) as error:
+    except (TypeError, ValueError, KeyError, RuntimeError) as error:
         raise UserError(f"Cannot build {spec['part']} from its settings: {error!r}") from error

@@ -39,7 +39,9 @@ _ARRAY_BUILDERS: list[Any] = [
 _PER_CLASS = re.compile(
     r"class_head|label_embedding|cls_score|bbox_pred|mask_head\.predictor|\.classifiers\."
 )
-_PER_LEVEL = re.compile(r"level_embedding|attention\.(offsets|weights)\.|\.projections\.")
+_RESIZABLE = re.compile(
+    r"level_embedding|query_(content|position)|attention\.(offsets|weights)\.|\.projections\."
+)
 _OPTIONAL = re.compile(r"\.afe\.|\.denoising\.|adapter|\.streams\.|\.box_\w+\.|\.contrast\.")
 # What it may have in excess: a detector can start from a model with masks.
 _DROPPABLE = re.compile(
@@ -174,7 +176,7 @@ def _start_from(model: Any, state: dict[str, Tensor], source: str, classes: Any 
     def starts_anew(key: str) -> bool:
         if key in state and state[key].shape == own[key].shape:
             return other_classes(key)
-        patterns = [_PER_CLASS, _PER_LEVEL] if key in state else [_PER_CLASS, _PER_LEVEL, _OPTIONAL]
+        patterns = [_PER_CLASS, _RESIZABLE] if key in state else [_PER_CLASS, _RESIZABLE, _OPTIONAL]
         return any(pattern.search(key) for pattern in patterns)
 
     fresh = {key: own[key] for key in own if starts_anew(key)}

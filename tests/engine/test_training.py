@@ -1,5 +1,8 @@
 import errno
 import json
+import multiprocessing
+import os
+import random
 import shutil
 import signal
 import socket
@@ -13,6 +16,7 @@ import torch
 from detectron2.config import instantiate
 from helpers import BRIEF, cli, cli_json, read_jsonl, refused, train_net_cli
 
+from surgscene.cli import main
 from surgscene.config import load_config, recipes
 from surgscene.engine import hooks, training
 from surgscene.engine.trainer import Trainer
@@ -133,19 +137,44 @@ def test_a_signal_saves_and_the_resumed_run_equals_an_unbroken_one(
     assert same_weights(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_a_run_that_is_killed_while_it_saves_every_step_resumes_exactly(tmp_path):
-    options = ["train.max_iter=30", "train.checkpointer.period=1"]
+def test_twenty_kills_at_random_moments_end_with_the_weights_of_an_unbroken_run(tmp_path):
+    options, rng = ["train.max_iter=70", "train.checkpointer.period=1"], random.Random(0)
     assert train(tmp_path / "whole", *options) == 0
-    with subprocess.Popen(command(tmp_path / "killed", *options), stderr=subprocess.DEVNULL) as run:
-        while run.poll() is None and not list(
-            tmp_path.glob("killed/.model_000000[3-9].pth.partial")
-        ):
-            time.sleep(0.001)
-        run.kill()
-    assert run.returncode == -signal.SIGKILL
-    assert train(tmp_path / "killed", "--resume", *options) == 0
-    assert same_weights(tmp_path / "whole", tmp_path / "killed")
-    assert len(list(tmp_path.glob("killed/model_0*.pth"))) == 1  # Beside the final one.
+    context, folder = multiprocessing.get_context("forkserver"), tmp_path / "killed"
+    context.set_forkserver_preload(
+        [
+            "surgscene.engine.training",
+            "surgscene.engine.evaluation",
+            "timm",
+            "torch.utils.tensorboard",
+        ]
+    )
+    arguments = ["train", "--config", str(TINY), "-o", str(folder), "--resume", *BRIEF, *options]
+    for kill in range(20):
+        for partial in folder.glob(".*.partial"):
+            partial.unlink()
+        (run := context.Process(target=main, args=[arguments])).start()
+        while not any(folder.glob(".model_0*.partial")):  # A save is under way.
+            assert run.is_alive(), "the resumed run failed"
+            time.sleep(0.0005)
+        time.sleep(rng.uniform(0, 0.06) * (kill % 2))
+        run.kill(), run.join()
+    assert not (folder / "model_final.pth").exists()
+    assert main(arguments) == 0
+    assert same_weights(tmp_path / "whole", folder)
+    assert len(list(folder.glob("model_0*.pth"))) == 1  # Beside the final one.
+
+
+def test_sigterm_to_every_process_still_saves(tmp_path):
+    options = ["train.max_iter=100000", "dataloader.train.num_workers=1"]
+    with subprocess.Popen(
+        command(tmp_path, *options), stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as run:
+        assert any("iter: 1" in line for line in run.stderr)
+        os.killpg(run.pid, signal.SIGTERM)
+        message = run.stderr.read()
+    assert run.returncode == 143 and "Go on with --resume" in message and "Traceback" not in message
+    assert (tmp_path / (tmp_path / "last_checkpoint").read_text()).exists()
 
 
 def test_a_full_disk_keeps_the_previous_checkpoint(tmp_path, monkeypatch, capsys):

@@ -10,7 +10,7 @@ from ... import rle
 from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import read_json, reading
-from .layout import annotation
+from .layout import annotation, check_count
 
 
 def read_coco(path: Path, name: str, record_of: Callable[[dict[str, Any]], Record]) -> Dataset:
@@ -36,6 +36,7 @@ def read_coco(path: Path, name: str, record_of: Callable[[dict[str, Any]], Recor
                 if entry[key] not in known:
                     raise UserError(f"{where} has the unknown {key} {entry[key]!r}.")
             record = records[entry["image_id"]]
+            check_count(f"{record['file_name']} in {path}", len(record["annotations"]) + 1)
             try:
                 record["annotations"].append(
                     read_object(entry, classes[entry["category_id"]], record)

@@ -7,7 +7,9 @@ from typing import Any
 
 from ...dataset import Record
 from ...errors import UserError
+from ...images import check_size
 
+MAX_OBJECTS = 1000
 XYWH_ABS = 1  # Detectron2's BoxMode, as a number so that reading labels needs no torch.
 
 
@@ -25,6 +27,7 @@ def require(path: Path, name: str) -> Path:
 
 
 def frame_record(path: Path | str, video: object, frame: int, size: Sequence[int]) -> Record:
+    check_size(path, int(size[0]), int(size[1]))
     return {
         "file_name": str(path),
         "image_id": f"{video}/{frame}",
@@ -33,6 +36,11 @@ def frame_record(path: Path | str, video: object, frame: int, size: Sequence[int
         "height": int(size[0]),
         "width": int(size[1]),
     }
+
+
+def check_count(frame: object, objects: int) -> None:
+    if objects > MAX_OBJECTS:
+        raise UserError(f"{frame} has more than {MAX_OBJECTS} objects, the limit for one frame.")
 
 
 def annotation(box: Iterable[float], category: int, **more: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from ...dataset import Dataset, Record
 from ...errors import UserError
-from ...files import reading
+from ...files import read_labels, reading
 from ...images import IMAGE_SUFFIXES, image_size, list_files
 from ..datasets.coco import read_coco
 from .splits import name_videos, named_split, own_record
@@ -19,7 +19,7 @@ def json_files_with(folder: Path, *keys: str) -> list[Path]:
 
     def has_keys(path: Path) -> bool:
         with reading(path, "JSON"):
-            content = path.read_bytes().replace(b"\0", b"")
+            content = read_labels(path).replace(b"\0", b"")
         return all(f'"{key}"'.encode() in content for key in keys)
 
     return [path for path in list_files(folder, {".json"}) if has_keys(path)]

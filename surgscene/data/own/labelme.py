@@ -13,7 +13,7 @@ from ... import rle
 from ...dataset import Dataset
 from ...files import read_json, reading
 from ...images import check_size, image_size
-from ..datasets.layout import annotation
+from ..datasets.layout import annotation, check_count
 from .coco_export import FrameFinder, json_files_with
 from .splits import name_videos, named_split, own_record
 
@@ -36,6 +36,7 @@ def read(folder: Path, files: list[Path]) -> Dataset:
                 else image_size(frame)
             )
             check_size(path, *size)
+            check_count(path, len(content["shapes"]))
             objects = defaultdict(list)  # Shapes with one label and one group_id are one instance.
             for index, shape in enumerate(content["shapes"]):
                 if shape.get("shape_type") in _NO_AREA:

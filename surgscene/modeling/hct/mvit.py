@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from torchvision.ops import stochastic_depth
 
 from ..layers import Normalize
@@ -60,6 +61,7 @@ class MViT(nn.Module):
         key_stride: of the first stage's keys and values; it halves with each stage.
         frozen: the stem and blocks do not train (HCT+).
         temporal_adapters: a T-Ada before each block, HCT's included.
+        recompute: keep only each block's input for the backward pass, trading time for memory.
     """
 
     def __init__(
@@ -72,8 +74,10 @@ class MViT(nn.Module):
         drop_path: float = 0.2,
         frozen: bool = False,
         temporal_adapters: bool = False,
+        recompute: bool = True,
     ) -> None:
         super().__init__()
+        self.recompute = recompute
         self.normalize = Normalize(KINETICS_MEAN, KINETICS_STD)
         self.conv_proj = nn.Conv3d(3, width, (3, 7, 7), (2, 4, 4), (1, 3, 3))
         self.class_token = nn.Parameter(0.02 * torch.randn(width))
@@ -111,5 +115,10 @@ class MViT(nn.Module):
         volume = self.conv_proj(volume)
         x = with_class_token(self.class_token.to(volume.dtype).expand(len(clips), 1, -1), volume)
         for adapter, block in zip(self.adapters, self.blocks, strict=False):
-            x = block(adapter(x))
+            x = adapter(x)
+            x = (
+                checkpoint(block, x, use_reentrant=False)
+                if self.recompute and x.requires_grad
+                else block(x)
+            )
         return self.adapters[-1](x)

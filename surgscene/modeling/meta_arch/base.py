@@ -22,10 +22,12 @@ class Model(nn.Module):
         classes: names in the order of the outputs; per task for a video model.
         input_size: the (height, width) to which frames are stretched.
         threshold: the least score of a returned instance.
+        usual_threshold: what `Predictor` sets it to, unless told otherwise.
         max_instances: the most instances returned per frame.
     """
 
     task = "instances"
+    usual_threshold = 0.5
     network: Any
 
     def __init__(self, classes: Any, input_size: Sequence[int]) -> None:

@@ -33,6 +33,7 @@ class VideoModel(Model):
     """
 
     task = "workflow"
+    usual_threshold = 0.0  # `box_threshold` has already chosen.
     fps = 1.0  # The rate of a clip's frames (section IV-A).
     network: HCT
 
