@@ -5,6 +5,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
 from .errors import UserError, abridge
 
 IGNORE = 255  # In a label map: a pixel with no label.
@@ -86,6 +88,18 @@ class Dataset:
                 elif kind == "action":
                     item["actions"] = [new[index] for index in item["actions"]]
         return replace(self, records=records, classes=self.classes | {kind: names}, category_ids=[])
+
+    def label_counts(self) -> dict[str, np.ndarray]:
+        """Per class, for each kind of label but label maps, which would have to be read."""
+        objects = [item for record in self.records for item in record.get("annotations", [])]
+        labels = {task: [r[task] for r in self.records if task in r] for task in ("phase", "step")}
+        labels["instances"] = labels["instrument"] = [item["category_id"] for item in objects]
+        labels["action"] = [action for item in objects for action in item.get("actions", [])]
+        return {
+            kind: np.bincount(np.array(labels[kind], int), minlength=len(names))
+            for kind, names in self.classes.items()
+            if kind in labels
+        }
 
     def videos(self) -> list[str]:
         return sorted({record["video"] for record in self.records})

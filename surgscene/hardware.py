@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -44,9 +45,9 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, precision if enabled else None, enabled)
 
 
-def full_precision(like: torch.Tensor) -> torch.autocast:
+def full_precision(like: torch.Tensor) -> AbstractContextManager[object]:
     """For coordinates, matching and losses: bfloat16 turns 1277 into 1280."""
-    return torch.autocast(like.device.type, enabled=False)
+    return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)
 
 
 def _keep_freed_memory() -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
@@ -33,18 +33,18 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
     pictures: dict[str, dict[bytes, str]] = {split: {} for split in splits}
     for split, dataset in splits.items():
         stride = -(-len(dataset.records) // decode_at_most) if decode_at_most else 1
-        counts: dict[str, Counter[int]] = defaultdict(Counter)
+        regions = np.zeros(len(dataset.classes.get("semantic", [])), int)
+        counts = dataset.label_counts() | {"semantic": regions}
         for index, record in enumerate(track(dataset.records, f"Checking {split}")):
-            _count_labels(record, dataset, counts)
             try:
                 if index % stride == 0:
-                    pictures[split] |= _decode(record, counts)
+                    pictures[split] |= _decode(record, regions)
                 elif not os.path.exists(record["file_name"]):
                     raise UserError(f"{record['file_name']} does not exist.")
             except UserError as error:
                 findings.errors.append(str(error))
         by_class = {
-            kind: {name: counts[kind][i] for i, name in enumerate(names)}
+            kind: dict(zip(names, counts[kind].tolist(), strict=True))
             for kind, names in dataset.classes.items()
         }
         videos = Counter(record["video"] for record in dataset.records)
@@ -77,23 +77,11 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
     return findings
 
 
-def _count_labels(record: Record, dataset: Dataset, counts: dict[str, Counter[int]]) -> None:
-    for task in ("phase", "step"):
-        counts[task].update([record[task]] if task in record else [])
-    for item in record.get("annotations", []):
-        counts["instances" if "instances" in dataset.classes else "instrument"][
-            item["category_id"]
-        ] += 1
-        counts["action"].update(item.get("actions", []))
-
-
-def _decode(record: Record, counts: dict[str, Counter[int]]) -> dict[bytes, str]:
+def _decode(record: Record, regions: np.ndarray) -> dict[bytes, str]:
     """Counts the label map's classes, and gives the frame's digest with its path."""
     frame = read_frame(record)
     if "sem_seg_file_name" in record:
-        counts["semantic"].update(
-            np.flatnonzero(np.bincount(read_label_map(record).ravel())[:IGNORE]).tolist()
-        )
+        regions += np.bincount(read_label_map(record).ravel(), minlength=IGNORE)[: len(regions)] > 0
     return {hashlib.sha256(frame).digest(): record["file_name"]} if frame.max() > _BLANK else {}
 
 

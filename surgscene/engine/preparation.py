@@ -114,12 +114,5 @@ def _prepare_workflow(config: DictConfig, splits: dict[str, Dataset]) -> dict[st
 
 def class_weights(dataset: Dataset) -> dict[str, list[float]]:
     """Inverse square roots of the training counts, which average 1 over the labels."""
-    objects = [item for record in dataset.records for item in record.get("annotations", [])]
-    labels = {task: [r[task] for r in dataset.records if task in r] for task in ("phase", "step")}
-    labels["instrument"] = [item["category_id"] for item in objects]
-    labels["action"] = [action for item in objects for action in item.get("actions", [])]
-    weights = {}
-    for task in dataset.classes.keys() & labels.keys():
-        counts = np.bincount(labels[task], minlength=len(dataset.classes[task])).clip(min=1)
-        weights[task] = (counts**-0.5 * counts.sum() / np.sqrt(counts).sum()).tolist()
-    return weights
+    counts = {task: per_class.clip(min=1) for task, per_class in dataset.label_counts().items()}
+    return {task: (n**-0.5 * n.sum() / np.sqrt(n).sum()).tolist() for task, n in counts.items()}

@@ -167,7 +167,7 @@ def _start_from(model: Any, state: dict[str, Tensor], source: str, classes: Any 
     state |= {k: v for k, v in own.items() if k.startswith("detector.")}
 
     def other_classes(key: str) -> bool:
-        if not _PER_CLASS.search(key):
+        if not _PER_CLASS.search(key) or key.startswith("detector."):
             return False
         if isinstance(classes, dict):  # network.classifiers.TASK.weight
             return classes.get(key.split(".")[2]) != model.classes[key.split(".")[2]]

@@ -29,6 +29,7 @@ class TimmBackbone(nn.Module):
         position_size: for a plain ViT, the (height, width) whose position embedding is stored.
             Other sizes work too, at the cost of resampling it.
         frozen_blocks: for a plain ViT, this many blocks and what precedes them do not train.
+        stages: keeps only this many of the first maps, where no level reads the later ones.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class TimmBackbone(nn.Module):
         drop_path: float = 0.0,
         position_size: Sequence[int] | None = None,
         frozen_blocks: int = 0,
+        stages: int | None = None,
     ) -> None:
         super().__init__()
         self.architecture = split_model_name_tag(name)[0]
@@ -50,11 +52,12 @@ class TimmBackbone(nn.Module):
             self.options |= {"img_size": tuple(position_size)} if position_size else {}
         elif is_model_in_modules(self.architecture, ["swin_transformer", "swin_transformer_v2"]):
             self.options["strict_img_size"] = False
+        self.options |= {"out_indices": tuple(range(stages))} if stages else {}
         model: Any = timm.create_model(
             self.architecture, drop_path_rate=drop_path or None, **self.options
         )
         self.model = model
-        if "out_indices" in self.options:
+        if "dynamic_img_size" in self.options:
             model.norm = True  # A ViT's tokens are meant to be read through its last norm.
         if frozen_blocks:
             self.requires_grad_(False)

@@ -63,7 +63,11 @@ class FrameTrunk(nn.Module):
 
     def encode(self, frames: Tensor) -> Tensor:
         """RGB in 0..255, [N, 3, H, W], to features [N, cells, channels]."""
-        images = self.normalize(frames).contiguous(memory_format=torch.channels_last)
+        multiple = getattr(self.backbone, "size_divisibility", 0) or 1
+        margins = (0, -frames.shape[-1] % multiple, 0, -frames.shape[-2] % multiple)
+        images = F.pad(self.normalize(frames), margins).contiguous(
+            memory_format=torch.channels_last
+        )
         return (
             F.adaptive_avg_pool2d(self.backbone(images)[self.source], self.grid[1:]).flatten(2).mT
         )
