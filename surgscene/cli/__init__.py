@@ -3,6 +3,7 @@ imports what it needs only when it runs, so that `--help` answers at once.
 """
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -37,6 +38,10 @@ def run_command(
     parser = argparse.ArgumentParser(name, description=command.__doc__)
     command.add_arguments(parser)
     arguments = parser.parse_intermixed_args(argv)
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A class may have a letter that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command.run(arguments)
     except UserError as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..files import read_labels, reading
+from .names import tidy
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 50  # Title rows may come first.
@@ -39,9 +40,7 @@ def read_table(path: Path, columns: Sequence[str]) -> Rows:
         raise UserError(f"{path} has no header row with the columns {', '.join(columns)}.")
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=found[0], skipinitialspace=True)
     try:
-        rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader][
-            found[1] :
-        ]
+        rows = [(reader.line_num, [tidy(cell) for cell in row]) for row in reader][found[1] :]
     except csv.Error as error:
         raise UserError(f"Line {reader.line_num} of {path} cannot be read: {error}.") from error
     names = [_column_name(cell) for cell in rows[0][1]]
@@ -62,7 +61,7 @@ def parse_seconds(text: str) -> float:
     """From seconds, m:ss or h:mm:ss, with a decimal point or comma. Raises ValueError."""
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise ValueError(f"{text!r} may have a decimal comma or a thousands mark; write it without")
-    found = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?)(?: ?s)?", text)
+    found = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:E[+-]\d\d?)?)(?: ?s)?", text)
     if not found:
         raise ValueError(f"{text!r} is not a time; write seconds, m:ss or h:mm:ss")
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in found.groups())

@@ -102,6 +102,7 @@ def test_a_label_studio_export_names_frames_by_paths_of_another_machine(tmp_path
         ),
         (lambda c: c["annotations"][0].update(category_id=5), "unknown category_id 5"),
         (lambda c: c["images"][1].update(id=0), "same id"),
+        (lambda c: c["images"][1].update(file_name=NAMES[0]), "more than one set of labels"),
         (lambda c: c.pop("categories"), "no 'categories'"),
     ],
 )
@@ -121,7 +122,12 @@ def test_labelme_groups_shapes_and_finds_frames_apart(tmp_path):
             "shape_type": "polygon",
             "points": np.reshape(SQUARE, (4, 2)).tolist(),
         },
-        {"label": "tool", "group_id": None, "shape_type": "circle", "points": [[50, 20], [50, 30]]},
+        {
+            "label": "Tool ",
+            "group_id": None,
+            "shape_type": "circle",
+            "points": [[50, 20], [50, 30]],
+        },
         {"label": "tip", "group_id": None, "shape_type": "point", "points": [[1, 1]]},
     ]
     for video in "ab":
@@ -135,6 +141,9 @@ def test_labelme_groups_shapes_and_finds_frames_apart(tmp_path):
         500,
         pytest.approx(314, abs=5),
     ]
+    (tmp_path / "json/b/1.json").write_text("")
+    with pytest.raises(UserError, match=r"b/1\.json cannot be read"):
+        read_folder(tmp_path)
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA"])
@@ -266,6 +275,7 @@ def operations(tmp_path):
     "table",
     [
         CLEAN,
+        CLEAN.replace("1,3,Cut", "1.00E+00,3.0E+00,Cut").replace("2.5,4,Cut", "2.5,4,\uff43ut."),
         "\ufeff" + CLEAN.replace(",", ";").replace("2.5", "2,5").replace("\n", "\r\n"),
         "Our study, 2026\n\n"
         + CLEAN.replace("video,start,end,phase", "Video, START (s) ,End,Phase")

@@ -28,7 +28,11 @@ from surgscene.ops.masks import mask_boxes, resize_maps  # noqa: E402
 TAFE_R50 = {
     "part": "QueryNetwork",
     "backbone": {"part": "TimmBackbone", "name": "resnet50"},
-    "encoder": {"part": "InteractionEncoder", "afe": {"part": "AFE", "width": 256}},
+    "encoder": {
+        "part": "InteractionEncoder",
+        "afe": {"part": "AFE", "width": 256},
+        "recompute": True,
+    },
     "decoder": {"part": "MaskedDecoder", "classes": list("abcdef")},
 }
 CRITERION = {

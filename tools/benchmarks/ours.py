@@ -29,8 +29,8 @@ def predict(recipe: str, height: int = 512, width: int = 1024, batch: int = 1) -
     return lambda: next(results)
 
 
-def training_step(recipe: str, batch: int = 1) -> Step:
-    config = load_config(recipe)
+def training_step(recipe: str, batch: int = 1, *overrides: str) -> Step:
+    config = load_config(recipe, overrides)
     model = place(build(describe(plain(config.model))), choose_device("cpu"))
     trainer = build_trainer(
         config,

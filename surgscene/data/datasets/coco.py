@@ -10,6 +10,7 @@ from ... import rle
 from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import read_json, reading
+from ..names import tidy
 from .layout import annotation, check_count
 
 
@@ -25,7 +26,9 @@ def read_coco(path: Path, name: str, record_of: Callable[[dict[str, Any]], Recor
             image["id"]: record_of(image) | {"image_id": image["id"], "annotations": []}
             for image in content["images"]
         }
-        names = [str(category["name"]) for category in categories]
+        names = [tidy(category["name"]) for category in categories]
+        if not all(names):
+            raise UserError(f"{path} has a category with no name.")
         if len(records) < len(content["images"]):
             raise UserError(f"{path} gives the same id to two images.")
         if min(len(classes), len(set(names))) < len(categories):

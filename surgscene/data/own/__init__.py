@@ -1,9 +1,10 @@
 """A lab's own labels: a folder in one of the layouts that annotation tools write."""
 
+from collections import Counter
 from pathlib import Path
 
 from ...dataset import Dataset
-from ...errors import UserError, suggest
+from ...errors import UserError, abridge, suggest
 from ...files import PathLike
 from ...images import natural_order
 from . import coco_export, labelme, mask_folders, phase_table
@@ -37,6 +38,9 @@ def read_folder(folder: PathLike, layout: str | None = None) -> Dataset:
         )
     ((layout, files),) = found.items()
     dataset = LAYOUTS[layout].read(folder, files)
+    times = Counter((record["file_name"], record.get("split")) for record in dataset.records)
+    if twice := [frame for (frame, _), count in times.items() if count > 1]:
+        raise UserError(f"{folder} has more than one set of labels for {abridge(twice, 3)}.")
     dataset.records.sort(key=lambda record: (natural_order(record["video"]), record["frame"]))
     dataset.notes.insert(
         0,

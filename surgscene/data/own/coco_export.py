@@ -11,6 +11,7 @@ from ...errors import UserError
 from ...files import read_labels, reading
 from ...images import IMAGE_SUFFIXES, image_size, list_files
 from ..datasets.coco import read_coco
+from ..names import name_key
 from .splits import name_videos, named_split, own_record
 
 
@@ -35,11 +36,11 @@ class FrameFinder:
     def __init__(self, folder: Path) -> None:
         self.by_name = defaultdict(list)
         for path in list_files(folder, IMAGE_SUFFIXES):
-            self.by_name[path.name.casefold()].append(path)
+            self.by_name[name_key(path.name)].append(path)
 
     def __call__(self, written: str, label_file: Path) -> Path:
         parts = PurePosixPath(written.replace("\\", "/")).parts
-        found = self.by_name[parts[-1].casefold()] or self.by_name[unquote(parts[-1]).casefold()]
+        found = self.by_name[name_key(parts[-1])] or self.by_name[name_key(unquote(parts[-1]))]
 
         def likeness(path: Path) -> tuple[int, ...]:
             shared_end = [a == b for a, b in zip(path.parts[::-1], parts[::-1], strict=False)]
@@ -66,12 +67,6 @@ def read(folder: Path, files: list[Path]) -> Dataset:
     parts = [read_coco(path, folder.name, partial(record_of, path)) for path in files]
     names = list(dict.fromkeys(name for part in parts for name in part.classes["instances"]))
     records = [record for part in parts for record in part.with_classes("instances", names).records]
-    seen: dict[tuple[str, str | None], Record] = {}
-    for record in records:
-        if seen.setdefault((record["file_name"], record.get("split")), record) is not record:
-            raise UserError(
-                f"{record['file_name']} is labelled twice in {', '.join(f.name for f in files)}."
-            )
     dataset = Dataset(
         folder.name, records, {"instances": names}, parts[0].category_ids if len(parts) == 1 else []
     )

@@ -12,8 +12,9 @@ from PIL import Image
 from ... import rle
 from ...dataset import Dataset
 from ...files import read_json, reading
-from ...images import check_size, image_size
+from ...images import check_size, image_size, list_files
 from ..datasets.layout import annotation, check_count
+from ..names import distinct_names, name_key
 from .coco_export import FrameFinder, json_files_with
 from .splits import name_videos, named_split, own_record
 
@@ -26,7 +27,11 @@ def find(folder: Path) -> list[Path]:
 
 def read(folder: Path, files: list[Path]) -> Dataset:
     finder, frames, skipped = FrameFinder(folder), [], 0
-    for path in files:
+    labels: list[str] = []
+    listed = set(files)
+    stems = {path.stem for paths in finder.by_name.values() for path in paths}
+    # A file named after a frame is its labels, even if a failed save left it empty.
+    for path in (p for p in list_files(folder, {".json"}) if p.stem in stems or p in listed):
         content = read_json(path)
         with reading(path, "a LabelMe file"):
             frame = finder(content["imagePath"], path)
@@ -42,8 +47,9 @@ def read(folder: Path, files: list[Path]) -> Dataset:
                 if shape.get("shape_type") in _NO_AREA:
                     skipped += 1
                     continue
+                labels.append(shape["label"])
                 group = ("alone", index) if shape.get("group_id") is None else shape["group_id"]
-                objects[shape["label"].strip(), group].append(shape)
+                objects[name_key(shape["label"]), group].append(shape)
             masks = [
                 (label, rle.encode(np.any([_fill(s, size) for s in shapes], 0)))
                 for (label, _), shapes in objects.items()
@@ -52,8 +58,9 @@ def read(folder: Path, files: list[Path]) -> Dataset:
             (own_record(frame, size, named_split(path.parent.relative_to(folder))), masks)
         )
 
-    names = sorted({label for _, masks in frames for label, _ in masks})
-    dataset = Dataset(folder.name, [], {"instances": names})
+    spellings = distinct_names(labels)
+    names = sorted(spellings)
+    dataset = Dataset(folder.name, [], {"instances": [spellings[name] for name in names]})
     for record, masks in frames:
         objects_ = [
             annotation(rle.bounds(mask), names.index(label), segmentation=mask)

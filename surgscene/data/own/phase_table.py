@@ -11,6 +11,7 @@ from ...errors import UserError, abridge, suggest
 from ...files import reading
 from ...images import list_files
 from ..datasets.phase_videos import video_records
+from ..names import distinct_names, name_key
 from ..tables import parse_seconds, read_table
 from ..video import VIDEO_SUFFIXES, Video
 from .splits import named_split
@@ -38,7 +39,7 @@ def read(folder: Path, files: list[Path]) -> Dataset:
     for path in files:
         for line, row in read_table(path, COLUMNS):
             where = f"line {line} of {path}"
-            name = PureWindowsPath(row["video"]).name.casefold()
+            name = name_key(PureWindowsPath(row["video"]).name)
             if name not in videos:
                 raise UserError(
                     f"The video {row['video']!r} in {where} is not in {folder}. "
@@ -74,18 +75,16 @@ def _video_files(folder: Path) -> dict[str, Path]:
     """By name, with and without the extension."""
     videos: dict[str, Path] = {}
     for path in list_files(folder, VIDEO_SUFFIXES):
-        if (other := videos.setdefault(path.stem.casefold(), path)) != path:
+        if (other := videos.setdefault(name_key(path.stem), path)) != path:
             raise UserError(f"Two videos have the same name: {other} and {path}.")
-        videos[path.name.casefold()] = path
+        videos[name_key(path.name)] = path
     return videos
 
 
 def _class_names(by_video: dict[Path, list[Span]]) -> list[str]:
-    """In the order in which they first occur; names that differ only in case are one."""
-    names: dict[str, str] = {}
-    for span in sorted(span for spans in by_video.values() for span in spans):
-        names.setdefault(span.name.casefold(), span.name)
-    return list(names.values())
+    """In the order in which they first occur."""
+    ordered = sorted(span for spans in by_video.values() for span in spans)
+    return list(distinct_names(span.name for span in ordered).values())
 
 
 def _check_spans(by_task: dict[str, list[Span]], video: Path) -> None:
@@ -98,7 +97,7 @@ def _check_spans(by_task: dict[str, list[Span]], video: Path) -> None:
                     f"{duration:.1f} s. Times are seconds, m:ss or h:mm:ss, not frame numbers."
                 )
         for first, second in combinations(sorted(spans), 2):
-            if second.start < first.end and first.name.casefold() != second.name.casefold():
+            if second.start < first.end and name_key(first.name) != name_key(second.name):
                 raise UserError(f"The {task}s in {first.where} and {second.where} overlap.")
 
 
@@ -106,7 +105,7 @@ def _labels_at(
     by_task: dict[str, list[Span]], classes: dict[str, list[str]], second: int, _frame: int
 ) -> dict[str, int]:
     return {
-        task: [name.casefold() for name in classes[task]].index(span.name.casefold())
+        task: [name_key(name) for name in classes[task]].index(name_key(span.name))
         for task, spans in by_task.items()
         for span in spans
         if span.start <= second < span.end

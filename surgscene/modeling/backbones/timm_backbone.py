@@ -1,6 +1,7 @@
 """Any timm model as a source of feature maps."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -8,7 +9,6 @@ from typing import Any, NamedTuple, Self
 import timm
 from timm.models import is_model_in_modules, split_model_name_tag
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from ...errors import UserError, suggest
 from ...ops.attention import has_fused_attention
@@ -68,6 +68,12 @@ class TimmBackbone(nn.Module):
         self.frozen_norms = norms if frozen_norm else []
         for norm in self.frozen_norms:
             norm.requires_grad_(False).eval()
+        for conv, norm in self._foldable() if frozen_norm else []:
+            # Scaling the kernel, and not the map, saves a pass and half of the stored maps.
+            conv.forward, norm.forward = (
+                partial(_convolve_folded, conv, norm),
+                nn.Identity().forward,
+            )
 
     def output_shape(self) -> dict[str, MapShape]:
         info = self.model.feature_info
@@ -105,13 +111,31 @@ class TimmBackbone(nn.Module):
             ) from error
         return model.state_dict(prefix="model.")
 
-    def fold_for_inference(self) -> None:
-        """Folds batch norm into the convolution before it, where the layout is known."""
+    def _foldable(self) -> list[tuple[Any, Any]]:
+        """Each batch norm with the convolution that alone feeds it, where the layout is known."""
         if not is_model_in_modules(self.architecture, ["resnet"]):
-            return
+            return []
+        pairs = (pair for parent in self.modules() for pair in pairwise(parent.children()))
+        return [(a, b) for a, b in pairs if type(a) is nn.Conv2d and type(b) is nn.BatchNorm2d]
+
+    def fold_for_inference(self) -> None:
+        norms = set()
+        for conv, norm in self._foldable():
+            conv.weight, conv.bias = (nn.Parameter(x, False) for x in _folded(conv, norm))
+            vars(conv).pop("forward", None)
+            norms.add(norm)
         for parent in list(self.modules()):
-            for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-                if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                    setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
-                    setattr(parent, norm_name, nn.Identity())
-        self.frozen_norms = []
+            for name, child in parent.named_children():
+                if child in norms:
+                    setattr(parent, name, nn.Identity())
+
+
+def _folded(conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    """The kernel and bias of the one convolution that equals both, with the stored statistics."""
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    shift = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
+    return conv.weight * scale[:, None, None, None], norm.bias + shift * scale
+
+
+def _convolve_folded(conv: Any, norm: Any, x: Tensor) -> Tensor:
+    return conv._conv_forward(x, *_folded(conv, norm))

@@ -104,8 +104,9 @@ class PoolingAttention(nn.Module):
         code = self.key_code.to(k.dtype).expand(*k.shape[:2], -1, -1)
         keys = torch.cat([k * k.shape[-1] ** -0.5, code], -1)
         attended = attention(queries, keys, v, scale=1.0)
-        attended = torch.cat([attended[:, :, :1], attended[:, :, 1:] + q[:, :, 1:]], 2)
-        return self.project(merge_heads(attended))
+        merged = merge_heads(q + attended)
+        merged[:, 0] = attended[:, :, 0].flatten(1)  # The class token has no pooled shortcut.
+        return self.project(merged)
 
 
 def _distances(queries: int, keys: int, device: torch.device) -> Tensor:

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from ...ops.constants import constant
 from .attention import DeformableAttention, FeedForward
@@ -25,7 +27,10 @@ class EncoderLayer(nn.Module):
 
 
 class DeformableEncoder(nn.Module):
-    """Mask2Former's and DINO's encoder."""
+    """Mask2Former's and DINO's encoder.
+
+    With `recompute`, the backward pass runs each stage again instead of storing its insides.
+    """
 
     def __init__(
         self,
@@ -35,9 +40,10 @@ class DeformableEncoder(nn.Module):
         levels: int = 3,
         heads: int = 8,
         points: int = 4,
+        recompute: bool = False,
     ) -> None:
         super().__init__()
-        self.heads, self.points = heads, points
+        self.heads, self.points, self.recompute = heads, points, recompute
         self.level_embedding = nn.Parameter(torch.randn(levels, width))
         self.layers = nn.ModuleList(
             EncoderLayer(width, hidden, heads, levels, points) for _ in range(layers)
@@ -55,7 +61,9 @@ class DeformableEncoder(nn.Module):
         cell = cell.repeat_interleave(self.points, 1).repeat(1, self.heads)
         for index, layer in enumerate(self.layers):
             encode = partial(layer, position=position, centres=centres, cell=cell)
-            y = y.with_tokens(self.stage(index, encode, y))
+            stage = partial(self.stage, index, encode)
+            saves = self.recompute and y.tokens.requires_grad
+            y = y.with_tokens(checkpoint(stage, y, use_reentrant=False) if saves else stage(y))
         return y
 
 
@@ -66,7 +74,7 @@ class InteractionEncoder(DeformableEncoder):
     one as maps. Every stage trains its own copy of `afe`.
     """
 
-    def __init__(self, afe: nn.Module, **encoder: int) -> None:
+    def __init__(self, afe: nn.Module, **encoder: Any) -> None:
         super().__init__(**encoder)
         self.afe = nn.ModuleList(deepcopy(afe) for _ in self.layers)
 
@@ -77,7 +85,7 @@ class InteractionEncoder(DeformableEncoder):
 class SerialEncoder(DeformableEncoder):
     """MIA as the authors' code has it: one shared AFE, in series with each encoder layer."""
 
-    def __init__(self, afe: nn.Module, **encoder: int) -> None:
+    def __init__(self, afe: nn.Module, **encoder: Any) -> None:
         super().__init__(**encoder)
         self.afe = afe
 

@@ -108,11 +108,16 @@ class MaskLoss(nn.Module):
         truth = (sample_points(target.masks[None], points)[0] * counted).T  # [P, N]
         # Sampling is linear, so all stages' masks come from one reading of the features.
         sampled = sample_points(features[None], points)[0].to(kernels.dtype)
-        logits = (kernels.contiguous() @ sampled).float()
-        entropy = (F.softplus(logits) @ counted).unsqueeze(-1) - logits @ truth
-        inside = logits.sigmoid_()
-        dice = _dice(inside @ truth, (inside @ counted).unsqueeze(-1) + truth.sum(0))
-        return self.mask_weight * entropy / counted.sum().clamp(min=1) + self.dice_weight * dice
+        costs = []
+        for some in kernels.contiguous().split(len(kernels) if kernels.is_cuda else 1):  # In cache.
+            logits = (some @ sampled).float()
+            entropy = (F.softplus(logits) @ counted).unsqueeze(-1) - logits @ truth
+            inside = logits.sigmoid_()
+            dice = _dice(inside @ truth, (inside @ counted).unsqueeze(-1) + truth.sum(0))
+            costs.append(
+                self.mask_weight * entropy / counted.sum().clamp(min=1) + self.dice_weight * dice
+            )
+        return torch.cat(costs)
 
     def choose_points(self, logits: Tensor) -> Tensor:
         """[M, points, 2] for [M, 1, h, w] masks: mostly where each is least certain."""
