@@ -46,6 +46,9 @@ class Trainer(TrainerBase):
             self.runner = DistributedDataParallel(model, devices, **options.ddp)
         self.average = Average(model, options.ema_decay)
         self.skipped = self.skipped_in_a_row = 0
+        self.unread: list[
+            tuple[int, list[str], Tensor, list[str]]
+        ] = []  # Losses still on the device.
 
     def before_train(self) -> None:
         super().before_train()
@@ -87,18 +90,11 @@ class Trainer(TrainerBase):
         )
         if comm.get_world_size() > 1:
             torch.distributed.all_reduce(values)
-        *losses, gradient_norm = (values / comm.get_world_size()).tolist()
-        if np.isfinite([*losses, gradient_norm]).all():
-            self.scaler.step(self.optimizer)
-            self.average.update(self.iter)
-            self.skipped_in_a_row = 0
-            self.storage.put_scalars(
-                total_loss=sum(losses),
-                grad_norm=gradient_norm,
-                **dict(zip(parts[0], losses, strict=True)),
-            )
-        else:
-            self._skip([item.get("file_name") for batch in batches for item in batch])
+        self._step_if(values.isfinite().all())
+        files = [item.get("file_name") for batch in batches for item in batch]
+        self.unread.append((self.iter, list(parts[0]), values / comm.get_world_size(), files))
+        if (self.iter + 1) % self.options.log_period == 0 or self.iter + 1 == self.max_iter:
+            self._read_losses()
         self.scaler.update()
         self.optimizer.zero_grad()
         self.storage.put_scalar("data_time", data_time)
@@ -115,10 +111,33 @@ class Trainer(TrainerBase):
             self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
-    def _skip(self, files: list[str]) -> None:
+    def _step_if(self, finite: Tensor) -> None:
+        """A fused optimiser takes the flag as a tensor, so the step need not wait for a GPU."""
+        if self.scaler.is_enabled():  # The scaler does the same, by the gradients.
+            self.scaler.step(self.optimizer)
+        elif getattr(self.optimizer, "_step_supports_amp_scaling", False):
+            self.optimizer.grad_scale, self.optimizer.found_inf = None, (~finite).float()
+            self.optimizer.step()
+        elif finite:
+            self.optimizer.step()
+        self.average.update(self.iter)
+
+    def _read_losses(self) -> None:
+        for iteration, names, values, files in self.unread:
+            *losses, norm = values.tolist()
+            if np.isfinite([*losses, norm]).all():
+                self.skipped_in_a_row = 0
+                self.storage.put_scalars(
+                    total_loss=sum(losses), grad_norm=norm, **dict(zip(names, losses, strict=True))
+                )
+            else:
+                self._skip(iteration, files)
+        self.unread.clear()
+
+    def _skip(self, iteration: int, files: list[str]) -> None:
         self.skipped += 1
         self.skipped_in_a_row += 1
-        logger.warning("Skipped iteration %d, which was not finite: %s", self.iter, abridge(files))
+        logger.warning("Skipped iteration %d, which was not finite: %s", iteration, abridge(files))
         if self.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW:
             raise UserError(
                 f"The loss or its gradient was not finite {MAX_SKIPS_IN_A_ROW} times in a row, "

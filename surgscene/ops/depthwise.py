@@ -1,11 +1,13 @@
 """Depthwise convolution with fast gradients on the CPU."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.grad import conv2d_input, conv2d_weight
+from torch.nn.grad import conv2d_weight
 
 # oneDNN has a vectorised kernel gradient only for depthwise kernels up to this wide.
 _FAST_WIDTH = 3
@@ -60,7 +62,7 @@ def _convolve3d(volume: Tensor, kernel: Tensor, stride: int) -> Tensor:
 
 
 class _Depthwise3d(torch.autograd.Function):
-    """oneDNN vectorises these gradients only for flat kernels and, with a stride, in float32."""
+    """oneDNN vectorises these gradients only for flat kernels with no stride."""
 
     @staticmethod
     def forward(ctx: Any, volume: Tensor, kernel: Tensor, stride: int) -> Tensor:
@@ -71,35 +73,49 @@ class _Depthwise3d(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         volume, kernel = ctx.saved_tensors
-        dtype = volume.dtype if ctx.stride == 1 else torch.float32
-        geometry: dict[str, Any] = {
-            "stride": ctx.stride,
-            "padding": kernel.shape[-1] // 2,
-            "groups": len(kernel),
-        }
+        grad = grad.to(volume.dtype).contiguous(memory_format=torch.channels_last_3d)
+        if ctx.stride == 1:
+            volume_grad = _convolve3d(grad, kernel.flip(2, 3, 4), 1)
+        else:
+            volume_grad = _spread(grad, kernel, ctx.stride, volume.shape)
+        learns = ctx.needs_input_grad[1]
+        return volume_grad, _kernel_grad(volume, grad, kernel, ctx.stride) if learns else None, None
 
-        def flat(frames: Tensor) -> Tensor:  # To [B * T, C, H, W].
-            return (
-                frames.transpose(1, 2)
-                .flatten(0, 1)
-                .to(dtype)
-                .contiguous(memory_format=torch.channels_last)
-            )
 
-        frames, taps = flat(volume), kernel.to(dtype).unbind(2)
-        # Tap n reads frame t for the output at t + 1 - n.
-        padded = F.pad(grad, (0, 0, 0, 0, 1, 1))
-        grads = [flat(padded[:, :, 2 - n : 2 - n + grad.shape[2]]) for n in range(3)]
-        first, *others = (
-            conv2d_input(frames.shape, tap, g, **geometry)
-            for tap, g in zip(taps, grads, strict=True)
-        )
-        volume_grad = (
-            sum(others, first).to(volume.dtype).unflatten(0, (len(volume), -1)).transpose(1, 2)
-        )
-        if not ctx.needs_input_grad[1]:
-            return volume_grad, None, None
-        kernel_grad = torch.stack(
-            [conv2d_weight(frames, taps[0].shape, g, **geometry) for g in grads], 2
-        )
-        return volume_grad, kernel_grad.to(kernel.dtype), None
+def _windows(padded: Tensor, grad: Tensor, size: int, stride: int) -> Iterator[Tensor]:
+    """For each place in a flat kernel, row by row, the cells of `padded` that it reads."""
+    height, width = grad.shape[-2:]
+    for row, column in product(range(size), repeat=2):
+        yield padded[..., row::stride, column::stride][..., :height, :width]
+
+
+def _spread(grad: Tensor, kernel: Tensor, stride: int, shape: torch.Size) -> Tensor:
+    size, (batch, channels, frames, height, width) = kernel.shape[-1], shape
+    padded = grad.new_zeros(batch, frames, height + size - 1, width + size - 1, channels).movedim(
+        -1, 1
+    )
+    over_time = kernel.flip(2).flatten(3).unbind(3)
+    for window, taps in zip(_windows(padded, grad, size, stride), over_time, strict=True):
+        window += _convolve3d(grad, taps[..., None, None].contiguous(), 1)
+    return padded[..., size // 2 :, size // 2 :][..., :height, :width]
+
+
+def _kernel_grad(volume: Tensor, grad: Tensor, kernel: Tensor, stride: int) -> Tensor:
+    def flat(frames: Tensor) -> Tensor:  # To [B * T, C, H, W].
+        return frames.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
+
+    size, channels, frames = kernel.shape[-1], len(kernel), flat(volume)
+    # Tap n reads frame t for the output at t + 1 - n.
+    padded = F.pad(grad, (0, 0, 0, 0, 1, 1))
+    grads = [flat(padded[:, :, 2 - n : 2 - n + grad.shape[2]]) for n in range(3)]
+    if stride == 1:
+        shape = (channels, 1, size, size)
+        taps = [conv2d_weight(frames, shape, g, padding=size // 2, groups=channels) for g in grads]
+        return torch.stack(taps, 2)
+    windows = [
+        flat(w[:, :, None]) for w in _windows(F.pad(frames, [size // 2] * 4), grad, size, stride)
+    ]
+    sums = [
+        conv2d_weight(w, (channels, 1, 1, 1), g, groups=channels) for g in grads for w in windows
+    ]
+    return torch.stack(sums, 2).view(kernel.shape)

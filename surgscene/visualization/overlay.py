@@ -64,7 +64,7 @@ def draw_overlay(frame: np.ndarray, line: Line, classes: Classes) -> np.ndarray:
         )
         put_text(canvas, caption, x0, y0, colour)
     if caption := workflow_caption(line, classes):
-        put_text(canvas, caption, 0, len(canvas))
+        put_text(canvas, caption, canvas.shape[1], 0)  # A player's controls cover the bottom.
     return canvas
 
 

@@ -26,6 +26,7 @@ from surgscene.tensor_file import read_tensors
 
 TOOL = Path(__file__).parents[2] / "tools" / "lazyconfig_train_net.py"
 TINY = recipes()["generated/tafe_tiny"]
+MUON = "optimizer._target_=surgscene.engine.muon.MuonAdamW"
 VALIDATED = [*BRIEF[:-1], "train.allow_leaks=true"]
 
 
@@ -227,9 +228,10 @@ def poison(monkeypatch, calls):
     monkeypatch.setattr(QueryModel, "forward", poisoned)
 
 
-def test_one_step_that_is_not_finite_is_skipped_and_counted(tmp_path, monkeypatch):
+@pytest.mark.parametrize("optimizer", ["optimizer.fused=true", "optimizer.fused=false", MUON])
+def test_one_step_that_is_not_finite_is_skipped_and_counted(tmp_path, monkeypatch, optimizer):
     poison(monkeypatch, [1])
-    assert train(tmp_path) == 0
+    assert train(tmp_path, optimizer, "train.log_period=20") == 0
     assert read_jsonl(tmp_path / "metrics.json")[-1]["skipped_steps"] == 1
     assert all(x.isfinite().all() for x in read_tensors(tmp_path / "model.safetensors").values())
 
