@@ -73,10 +73,8 @@ class QueryModel(Model):
         classes: Sequence[str],
         input_size: Sequence[int],
         criterion: SetCriterion,
-        usual_threshold: float = 0.5,
     ) -> None:
         super().__init__(list(classes), input_size)
-        self.usual_threshold = usual_threshold
         self.network = network
         self.criterion = criterion
 
