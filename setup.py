@@ -33,6 +33,7 @@ setup(
         "opencv-python",
         "pillow>=10",
         "pycocotools>=2.0.11",
+        "pyyaml",
         "safetensors",
         "scikit-learn",
         "scipy",

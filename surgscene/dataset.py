@@ -73,9 +73,7 @@ class Dataset:
                 f"{self.name} has classes that the model lacks: {abridge(unknown)}. The model's "
                 f"are {abridge(names, 20)}."
             )
-        new = {old: names.index(name) for old, name in enumerate(self.classes[kind])} | {
-            IGNORE: IGNORE
-        }
+        new = {IGNORE: IGNORE} | dict(enumerate(map(names.index, self.classes[kind])))
         records = deepcopy(self.records)
         for record in records:
             if kind in record:

@@ -38,18 +38,13 @@ def run_command(
     parser = argparse.ArgumentParser(name, description=command.__doc__)
     command.add_arguments(parser)
     arguments = parser.parse_intermixed_args(argv)
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A class may have a letter that the terminal lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a class's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command.run(arguments)
-    except UserError as error:
+    except (UserError, OSError) as error:  # The latter: a full disk, or a read-only folder.
         print(f"error: {error}", file=sys.stderr)
-        return error.exit_status
-    except OSError as error:  # A full disk, or a folder that is read-only.
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        return getattr(error, "exit_status", 1)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
@@ -51,22 +52,15 @@ def from_catalog(name: str) -> Dataset:
         record |= {"palette": palette} | entry
         with reading(f"The entry for {path} in {name}", "a dataset dict"):
             if "annotations" in entry:
-                record["annotations"] = [
-                    read_object(
-                        item
-                        | {
-                            "bbox": list(
-                                BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYWH_ABS)
-                            )
-                        },
-                        item["category_id"],
-                        record,
-                    )
-                    for item in entry["annotations"]
-                ]
+                record["annotations"] = [_object(item, record) for item in entry["annotations"]]
         records.append(record)
     id_map = metadata.get("thing_dataset_id_to_contiguous_id", {})
     return Dataset(name, records, classes, sorted(id_map, key=id_map.get))
+
+
+def _object(item: dict[str, Any], record: Record) -> dict[str, Any]:
+    box = list(BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYWH_ABS))
+    return read_object(item | {"bbox": box}, item["category_id"], record)
 
 
 for _name in READERS:

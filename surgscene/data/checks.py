@@ -54,9 +54,8 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
             "classes": by_class,
         }
         for kind, per_class in by_class.items():
-            if (empty := [name for name, count in per_class.items() if not count]) and (
-                kind != "semantic" or stride == 1
-            ):
+            empty = [name for name, count in per_class.items() if not count]
+            if empty and (kind != "semantic" or stride == 1):
                 findings.warnings.append(
                     f"{split} has no example of these {kind} classes: {abridge(empty, 10)}."
                 )
@@ -93,9 +92,8 @@ def _object_warnings(split: str, dataset: Dataset) -> list[str]:
 
     def is_outside(record: Record, box: list[float]) -> bool:
         x, y, width, height = box
-        return min(x + width, record["width"]) <= max(x, 0) or min(
-            y + height, record["height"]
-        ) <= max(y, 0)
+        right, bottom = min(x + width, record["width"]), min(y + height, record["height"])
+        return right <= max(x, 0) or bottom <= max(y, 0)
 
     faults = {
         "have no area inside their frame": [

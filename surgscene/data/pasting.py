@@ -38,6 +38,5 @@ def paste(
     """Frames are uint8 [H, W, 3] and masks bool [N, H, W]. The donated masks come last."""
     cover = donated.any(0)
     opacity = cv2.blur(cover.astype(np.float32), (3, 3))  # A hard edge would give it away.
-    return cv2.blendLinear(donor, frame, opacity, 1 - opacity), np.concatenate(
-        [masks & ~cover, donated]
-    )
+    blended = cv2.blendLinear(donor, frame, opacity, 1 - opacity)
+    return blended, np.concatenate([masks & ~cover, donated])

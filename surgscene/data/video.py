@@ -65,9 +65,8 @@ class Video:
 
     def __init__(self, source: Path | str) -> None:
         self.source, self.damage = source, ""
-        self.name = (
-            str(source) if isinstance(source, Path) else "The stream"
-        )  # A URL may hold a password.
+        # Never the URL, which may hold a password.
+        self.name = str(source) if isinstance(source, Path) else "The stream"
         with self._open() as container:
             stream = container.streams.video[0]
             self.rate = float(stream.average_rate or stream.guessed_rate or 25)

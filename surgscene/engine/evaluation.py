@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import yaml
 from detectron2.config import instantiate
 from detectron2.evaluation import inference_on_dataset
 from detectron2.utils import comm
@@ -73,14 +74,8 @@ def evaluate_model(inference: Inference, dataset: Dataset, proposals: str | None
 
 def evaluate_config(config: DictConfig) -> None:
     """`--eval-only`: scores `train.init_checkpoint`, or else the model in `train.output_dir`."""
-    run, weights = Path(config.train.output_dir), str(config.train.init_checkpoint or "")
-    if not weights or weights.startswith(("timm://", "torchvision://")):
-        if not (run / FILE_NAME).exists():
-            raise UserError(
-                f"There is no trained model to evaluate: {run} has no {FILE_NAME}, and "
-                "train.init_checkpoint names none."
-            )
-        weights = str(run / FILE_NAME)
+    run = Path(config.train.output_dir)
+    weights = _weights_to_score(run, str(config.train.init_checkpoint or ""))
     if config.dataloader.test is None:
         raise UserError("This config has no dataloader.test to evaluate on.")
     loader, evaluator = (
@@ -99,6 +94,30 @@ def evaluate_config(config: DictConfig) -> None:
         if scores := getattr(evaluator, "scores", None):
             save_evaluation(folder, weights, model, scores, summarise(scores))
             logger.info("Wrote %s.", folder)
+
+
+def _weights_to_score(run: Path, named: str) -> str:
+    """What a run started from is still in its config, but is not what its user wants scored."""
+    own = run / FILE_NAME
+    is_model = named and not named.startswith(("timm://", "torchvision://"))
+    if own.exists() and (not is_model or _started_from(run) == named):
+        return str(own)
+    if not is_model:
+        raise UserError(
+            f"There is no trained model to evaluate: {run} has no {FILE_NAME}, and "
+            "train.init_checkpoint names none."
+        )
+    return named
+
+
+def _started_from(run: Path) -> str | None:
+    saved = run / "config.yaml"
+    if not saved.exists():
+        return None
+    try:  # Only as text: loading a config can run code.
+        return yaml.load(saved.read_bytes(), yaml.BaseLoader)["train"]["init_checkpoint"]
+    except (yaml.YAMLError, KeyError, TypeError) as error:
+        raise UserError(f"{saved} cannot be read as a run's config: {error}") from error
 
 
 def save_evaluation(

@@ -36,13 +36,8 @@ class KeepBestModel(HookBase):
         path: Path,
         spec: dict[str, Any],
     ) -> None:
-        self.period, self.validate, self.metric, self.path, self.spec = (
-            period,
-            validate,
-            metric,
-            path,
-            spec,
-        )
+        self.period, self.validate, self.metric = period, validate, metric
+        self.path, self.spec = path, spec
 
     def after_step(self) -> None:
         if not _due(self.trainer, self.period):

@@ -46,9 +46,8 @@ class Trainer(TrainerBase):
             self.runner = DistributedDataParallel(model, devices, **options.ddp)
         self.average = Average(model, options.ema_decay)
         self.skipped = self.skipped_in_a_row = 0
-        self.unread: list[
-            tuple[int, list[str], Tensor, list[str]]
-        ] = []  # Losses still on the device.
+        # Steps whose losses are still on the device: iteration, names, values and files.
+        self.unread: list[tuple[int, list[str], Tensor, list[str]]] = []
 
     def before_train(self) -> None:
         super().before_train()

@@ -20,8 +20,6 @@ SHIPPED = Path(__file__).parents[1] / "weights" / "tafe_rt.safetensors"
 def find_model(path: PathLike | None) -> Path:
     """The file itself, the one in a run folder, or for None the shipped model."""
     if path is None:
-        if not SHIPPED.exists():
-            raise UserError("Name a model file or a run folder: this release ships no model.")
         return SHIPPED
     return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
 

@@ -21,9 +21,8 @@ class ClipStream:
     def push(self, item: dict[str, Any]) -> list[dict[str, Any]]:
         """`item` has `image`, `height`, `width` and maybe `proposals`. Gives what is now due."""
         encoded = self.run(self.trunk.encode, item["image"][None].to(self.model.device))[0]
-        self.clip.extend(
-            [encoded] * (1 if self.clip else self.trunk.frames)
-        )  # The first fills the past.
+        copies = 1 if self.clip else self.trunk.frames  # The first frame fills the past.
+        self.clip.extend([encoded] * copies)
         self.waiting.append(item)
         return [self._answer()] if len(self.waiting) > self.model.lookahead else []
 
@@ -37,6 +36,5 @@ class ClipStream:
         return results
 
     def _answer(self) -> dict[str, Any]:
-        return self.run(
-            self.model.predict, torch.stack(list(self.clip))[None], [self.waiting.popleft()]
-        )[0]
+        clips = torch.stack(list(self.clip))[None]
+        return self.run(self.model.predict, clips, [self.waiting.popleft()])[0]

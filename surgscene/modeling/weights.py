@@ -152,9 +152,8 @@ def load_initial(model: Any, source: str) -> None:
     if any(key.startswith("network.") for key in state):
         _start_from(model, state, source, stored.get("classes", model.classes))
     elif any(key.startswith("stem.conv1") for key in state):
-        own = (
-            model.network.backbone.state_dict()
-        )  # Detectron2's ImageNet files hold a classifier too.
+        # Detectron2's ImageNet files hold a classifier too.
+        own = model.network.backbone.state_dict()
         _start_from(model.network.backbone, {k: v for k, v in state.items() if k in own}, source)
     else:
         raise UserError(f"{source} fits no known layout. Its weights are {abridge(state, 3)}.")

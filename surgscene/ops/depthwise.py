@@ -91,9 +91,8 @@ def _windows(padded: Tensor, grad: Tensor, size: int, stride: int) -> Iterator[T
 
 def _spread(grad: Tensor, kernel: Tensor, stride: int, shape: torch.Size) -> Tensor:
     size, (batch, channels, frames, height, width) = kernel.shape[-1], shape
-    padded = grad.new_zeros(batch, frames, height + size - 1, width + size - 1, channels).movedim(
-        -1, 1
-    )
+    channels_last = (batch, frames, height + size - 1, width + size - 1, channels)
+    padded = grad.new_zeros(channels_last).movedim(-1, 1)
     over_time = kernel.flip(2).flatten(3).unbind(3)
     for window, taps in zip(_windows(padded, grad, size, stride), over_time, strict=True):
         window += _convolve3d(grad, taps[..., None, None].contiguous(), 1)

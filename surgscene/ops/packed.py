@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 _ONEDNN = torch.ops.mkldnn
 _TYPICAL_ROWS = 1024
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[type, tuple[str, list[float], str]] = {
     type(None): ("none", [], ""),
     nn.ReLU: ("relu", [], ""),
     nn.GELU: ("gelu", [], "none"),

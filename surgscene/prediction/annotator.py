@@ -20,7 +20,7 @@ class Sample:
     ticks: int  # How many of the video model's frames it stands for.
     stored: Line | None = None  # Its line from an interrupted run.
     outputs: list[tuple[dict[str, Any], Any]] = field(default_factory=list)  # With their classes.
-    held_boxes: Line = field(default_factory=dict)  # The video model's last, for the overlay only.
+    held_boxes: list[Line] = field(default_factory=list)  # The video model's last, for the overlay.
 
     def line(self, video: str) -> Line:
         if self.stored:
@@ -31,11 +31,9 @@ class Sample:
         line |= {"height": frame.rgb.shape[0], "width": frame.rgb.shape[1]}
         for output, classes in self.outputs:
             part = to_line(output, classes)
-            line |= part | (
-                {"instances": line["instances"] + part["instances"]}
-                if "instances" in line.keys() & part.keys()
-                else {}
-            )
+            if "instances" in part:
+                part["instances"][:0] = line.get("instances", [])
+            line |= part
         return line
 
 
@@ -88,9 +86,7 @@ class Annotator:
                 held = {key: value for key, value in latest.items() if key != "instances"}
                 sample.outputs.append((latest if sample.ticks else held, predictor.classes))
                 if not sample.ticks and "instances" in latest:
-                    sample.held_boxes = to_line(
-                        {"instances": latest["instances"]}, predictor.classes
-                    )
+                    sample.held_boxes = to_line(latest, predictor.classes)["instances"]
                 yield sample
 
         for sample in samples:

@@ -110,13 +110,10 @@ class PredictionJob:
         def write(sample: Sample) -> None:
             line = sample.line(source.name)
             if not (sample.stored and source.images):
-                drawn = line | {
-                    "instances": line.get("instances", []) + sample.held_boxes.get("instances", [])
-                }
+                drawn = line | {"instances": line.get("instances", []) + sample.held_boxes}
                 picture = self.draw(sample.frame.rgb, drawn, self.run["classes"])
-                overlay.write(
-                    sample.frame, picture, min(source.rate, self.annotator.fps or source.rate)
-                )
+                rate = min(source.rate, self.annotator.fps or source.rate)
+                overlay.write(sample.frame, picture, rate)
             if not sample.stored:
                 if self.export:
                     self.export.add_frame(line, sample.frame.rgb)
@@ -151,19 +148,15 @@ class PredictionJob:
             for text in file:
                 line = json.loads(text)
                 if line["video"] == source.name:
-                    offsets[line["file"] if source.images else line["frame"]], last_time = (
-                        offset,
-                        line.get("time", 0),
-                    )
+                    offsets[line["file"] if source.images else line["frame"]] = offset
+                    last_time = line.get("time", 0)
                 offset += len(text)
             video = self.annotator.video
             memory = 2 * video.model.network.trunk.frames / video.model.fps if video else 0
             for sample in samples:
                 frame = sample.frame
-                if (
-                    sample.is_output
-                    and (key := frame.file if source.images else frame.index) in offsets
-                ):
+                key = frame.file if source.images else frame.index
+                if sample.is_output and key in offsets:
                     file.seek(offsets[key])
                     sample.stored = json.loads(file.readline())
                 if frame.time is not None and frame.time < last_time - memory:

@@ -1,60 +1,43 @@
 """timeline.csv and report.html, from a folder of predictions."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from ..files import atomic_write
 from ..predictions import LINES_FILE, read_lines
-from ..visualization.style import class_colour, clock_time, object_names
+from ..visualization.style import Classes, class_colour, clock_time, is_background, object_names
 from ..visualization.tables import write_csv
 from .overlay_files import overlay_path
 from .timeline import TASKS, Segment, Smoothing, Track, read_tracks
 
+_COLUMNS = ["video", "task", "label", "start", "end", "duration", "confidence", "smoothing"]
 _MOMENTS = 10
 _MOMENT_SPACING = 3.0  # Seconds.
 
 
+class Lane(NamedTuple):
+    title: str
+    is_task: bool  # A ribbon of phases or steps; otherwise one object's presence.
+    segments: list[tuple[Segment, str]]  # Each with its colour.
+
+
 def write_report(folder: Path, run: dict[str, Any], smooth: Smoothing) -> None:
-    rows: list[list[Any]] = [
-        ["video", "task", "label", "start", "end", "duration", "confidence", "smoothing"]
-    ]
+    rows: list[list[Any]] = [_COLUMNS]
     sections = []
     for video, track in read_tracks(read_lines(folder / LINES_FILE)).items():
         edges = track.edges(run["sources"][video].get("duration"))
-        lanes = {
-            task: (
-                track.task_segments(task, run["classes"][task], edges, smooth),
-                run["classes"][task],
-            )
-            for task in TASKS
-            if track.chances[task]
-        }
-        rows += [
-            [
-                video,
-                task,
-                s.label,
-                *(round(float(x), 3) for x in (s.start, s.end, s.end - s.start, s.confidence)),
-                str(smooth),
-            ]
-            for task, (found, _) in lanes.items()
-            for s in found
-        ]
-        names = object_names(run["classes"])
-        objects = [
-            (name, track.presence(name, edges), names)
-            for name in names
-            if not name.startswith("background")
-        ]
-        sections.append(
-            _section(
-                video, track, edges[-1], [(task, *lane) for task, lane in lanes.items()], objects
-            )
-        )
+        lanes = list(_lanes(track, edges, run["classes"], smooth))
+        sections.append(_section(video, track, edges[-1], lanes))
+        for lane in lanes:
+            for (label, start, end, confidence), _ in lane.segments if lane.is_task else []:
+                numbers = [round(float(x), 3) for x in (start, end, end - start, confidence)]
+                rows.append([video, lane.title, label, *numbers, str(smooth)])
     write_csv(folder / "timeline.csv", rows)
 
     environment = Environment(
@@ -71,29 +54,28 @@ def write_report(folder: Path, run: dict[str, Any], smooth: Smoothing) -> None:
         partial.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _section(
-    video: str, track: Track, length: float, *groups: list[tuple[str, list[Segment], list[str]]]
-) -> dict[str, Any]:
-    def colour(label: str, names: list[str]) -> str:
-        return "#{:02x}{:02x}{:02x}".format(*class_colour(names.index(label)))
+def _lanes(track: Track, edges: np.ndarray, classes: Classes, smooth: Smoothing) -> Iterator[Lane]:
+    def coloured(segments: list[Segment], names: list[str]) -> list[tuple[Segment, str]]:
+        return [(s, "#" + bytes(class_colour(names.index(s.label))).hex()) for s in segments]
 
+    for task in TASKS:
+        if track.chances[task]:
+            segments = track.task_segments(task, classes[task], edges, smooth)
+            yield Lane(task, True, coloured(segments, classes[task]))
+    objects = object_names(classes)
+    for name in objects:
+        if not is_background(name, classes):
+            yield Lane(name, False, coloured(track.presence(name, edges), objects))
+
+
+def _section(video: str, track: Track, length: float, lanes: list[Lane]) -> dict[str, Any]:
     def link(image: str | None) -> str:
         return quote(overlay_path(video, image).as_posix(), errors="surrogateescape")
 
-    lanes, totals = [], defaultdict(float)  # type: ignore[var-annotated]
-    for is_task, group in zip((True, False), groups, strict=True):
-        for title, found, names in group:
-            lanes.append(
-                {
-                    "title": title,
-                    "is_task": is_task,
-                    "segments": [(s, colour(s.label, names)) for s in found],
-                }
-            )
-            for s in found:
-                totals[title if is_task else "in view", s.label, colour(s.label, names)] += (
-                    s.end - s.start
-                )
+    totals: dict[tuple[str, str, str], float] = defaultdict(float)
+    for lane in lanes:
+        for (label, start, end, _), colour in lane.segments:
+            totals[lane.title if lane.is_task else "in view", label, colour] += end - start
     moments = [
         {"time": track.times[i], "confidence": track.confidence[i]}
         | ({"file": track.files[i], "link": link(track.files[i])} if track.files else {})

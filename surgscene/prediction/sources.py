@@ -104,9 +104,8 @@ def find_sources(inputs: Sequence[str], skip: Path) -> tuple[list[Source], list[
         else:
             faults.append(f"{path} does not exist.")
 
-    groups: dict[Path, list[Path]] = defaultdict(
-        list
-    )  # By an image's folder, or by the video itself.
+    # By an image's folder, or by the video itself.
+    groups: dict[Path, list[Path]] = defaultdict(list)
     for path in dict.fromkeys(Path(os.path.abspath(path)) for path in files):
         groups[path.parent if path.suffix.lower() in IMAGE_SUFFIXES else path].append(path)
     for (key, paths), name in zip(groups.items(), _short_names(list(groups)), strict=True):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.video import TIME_SLACK
 from ..evaluation.workflow import segments
 from ..predictions import Line
 
@@ -59,20 +60,14 @@ class Track:
         found = line.get("instances", [])
         boxes = {item["label"] for item in found if "instrument" in item}
         # HCT's boxes come once a second, and hold until its next frame.
-        if (
-            boxes
-            or "time" not in line
-            or not self.times
-            or int(line["time"] + 1e-3) != int(self.times[-1] + 1e-3)
-        ):
+        time = line.get("time", len(self.times))
+        if boxes or not self.times or int(time + TIME_SLACK) != int(self.times[-1] + TIME_SLACK):
             self._held = boxes
         for label in self._held | {item["label"] for item in found}:
             self.seen[label].append(len(self.times))
-        sureness = [max(line[task]) for task in TASKS if task in line] or [
-            item["score"] for item in found
-        ]
-        self.confidence.append(min(sureness, default=np.nan))
-        self.times.append(line.get("time", len(self.times)))
+        sureness = [max(line[task]) for task in TASKS if task in line]
+        self.confidence.append(min(sureness or [item["score"] for item in found], default=np.nan))
+        self.times.append(time)
         self.files += [] if "time" in line else [line["file"]]
         for task in TASKS:
             self.chances[task].extend(line.get(task, []))

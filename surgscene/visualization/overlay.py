@@ -47,10 +47,8 @@ def draw_overlay(frame: np.ndarray, line: Line, classes: Classes) -> np.ndarray:
         if "mask" in found and rle.area(found["mask"]):
             x, y, width, height = map(int, rle.bounds(found["mask"]))
             window = np.s_[y : y + height, x : x + width]
-            mask, part = (
-                np.ascontiguousarray(rle.decode(found["mask"])[window]).view(np.uint8),
-                canvas[window],
-            )
+            mask = np.ascontiguousarray(rle.decode(found["mask"])[window]).view(np.uint8)
+            part = canvas[window]
             tint = np.column_stack([np.eye(3) * (1 - _OPACITY), np.array(colour) * _OPACITY])
             part[:] = cv2.copyTo(cv2.transform(part, tint), mask, part.copy())
             outlines, _ = cv2.findContours(

@@ -29,9 +29,8 @@ def class_colour(index: int) -> Colour:
     if index < len(_FIRST):
         red, green, blue = bytes.fromhex(_FIRST[index])
     else:
-        red, green, blue = (
-            round(255 * c) for c in colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.65, 0.9)
-        )
+        shares = colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.65, 0.9)
+        red, green, blue = (round(255 * share) for share in shares)
     return red, green, blue
 
 
@@ -40,13 +39,18 @@ def object_names(classes: Classes) -> list[str]:
     return list(dict.fromkeys(name for kind in kinds for name in classes.get(kind, [])))
 
 
+def is_background(name: str, classes: Classes) -> bool:
+    """Only a label map has one, as its first class. Any other class is shown, whatever its name."""
+    return [name] == classes.get("semantic", [])[:1] and "background" in name.casefold()
+
+
 def drawn_instances(line: Line, classes: Classes) -> list[tuple[dict[str, Any], Colour, str]]:
     """Each instance with its colour and caption. A label map's background is not drawn."""
     names = object_names(classes)
     return [
         (found, class_colour(names.index(found["label"])), _caption(found, classes))
         for found in line.get("instances", [])
-        if not found["label"].startswith("background")
+        if not is_background(found["label"], classes)
     ]
 
 

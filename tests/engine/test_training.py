@@ -22,6 +22,7 @@ from surgscene.engine import hooks, training
 from surgscene.engine.trainer import Trainer
 from surgscene.modeling.meta_arch.query import QueryModel
 from surgscene.modeling.model_file import model_header
+from surgscene.predictions import read_run
 from surgscene.tensor_file import read_tensors
 
 TOOL = Path(__file__).parents[2] / "tools" / "lazyconfig_train_net.py"
@@ -110,6 +111,15 @@ def test_a_run_folder_and_evaluations_that_reproduce_its_score(tmp_path, capsys)
     )
     assert [result["segm"]["AP"] for result in results] == [validated] * 4
     assert (tmp_path / "config.yaml").read_text() == config
+
+
+def test_eval_only_scores_a_fine_tuned_run_and_not_its_start(tmp_path, segmenter):
+    start = f"train.init_checkpoint={segmenter}"
+    assert train(tmp_path / "run", start, base=VALIDATED) == 0
+    assert train_net_cli("--config-file", tmp_path / "run/config.yaml", "--eval-only") == 0
+    assert train(tmp_path / "other", "--eval-only", start, base=VALIDATED) == 0
+    for folder, scored in (("run", tmp_path / "run/model.safetensors"), ("other", segmenter)):
+        assert read_run(tmp_path / folder / "evaluation/1")["models"][0]["model"] == str(scored)
 
 
 @pytest.mark.parametrize(

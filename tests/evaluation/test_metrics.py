@@ -210,9 +210,8 @@ def test_the_two_box_protocols_by_hand():
     summary = summarise(score(*box_case(), "workflow"))
     for task in ("instrument", "action"):
         assert summary[task]["mAP"] == pytest.approx(100 / 3)  # After two on the empty frame.
-        assert summary[task]["mAP_official"] == pytest.approx(
-            50
-        )  # The first listed takes the target.
+        # The first listed takes the target.
+        assert summary[task]["mAP_official"] == pytest.approx(50)
 
 
 @pytest.mark.parametrize(

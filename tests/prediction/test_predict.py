@@ -353,3 +353,16 @@ assert cli.main(["predict", "a.png", "-o", "out"]) == 0
     assert json.loads((tmp_path / "out/run.json").read_text())["models"][0]["model"].endswith(
         "tafe_rt.safetensors"
     )
+
+
+@pytest.mark.parametrize(
+    ("classes", "drawn"),
+    [
+        ({"semantic": ["Background", "liver"]}, False),
+        ({"semantic": ["liver", "Background"]}, True),
+        ({"instances": ["Background", "liver"]}, True),
+    ],
+)
+def test_only_a_label_maps_background_goes_undrawn(classes, drawn):
+    line = {"instances": [{"box": [5, 5, 40, 40], "label": "Background", "score": 0.9}]}
+    assert (draw_overlay(noise(), line, classes) != noise()).any() == drawn

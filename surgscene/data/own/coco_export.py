@@ -51,9 +51,8 @@ class FrameFinder:
         best = sorted(found, key=likeness, reverse=True)
         if len(best) > 1 and likeness(best[0]) == likeness(best[1]):
             raise UserError(f"{label_file} names {written}, which may be {best[0]} or {best[1]}.")
-        return (
-            best[0] if best else label_file.parent / parts[-1]
-        )  # The checks report it as missing.
+        # A frame that is not found is reported by the checks.
+        return best[0] if best else label_file.parent / parts[-1]
 
 
 def read(folder: Path, files: list[Path]) -> Dataset:

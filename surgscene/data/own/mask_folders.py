@@ -103,20 +103,16 @@ def _found_classes(masks: list[Path], notes: list[str]) -> tuple[list[str], dict
                 f"smoothly? If these are classes, name them in {CLASS_TABLE}."
             )
     # Beside small class ids, 255 is the customary "ignore"; beside only 0 it is the object.
-    ignored = (
-        {IGNORE}
-        if IGNORE in codes and 0 < max(codes - {IGNORE}, default=0) < MAX_CLASSES
-        else set()
-    )
+    are_ids = 0 < max(codes - {IGNORE}, default=0) < MAX_CLASSES
+    ignored = codes & {IGNORE} if are_ids else set()
     ordered = sorted(codes - ignored)
     names = ["background" if code == 0 else f"value {describe_code(code)}" for code in ordered]
     notes.append(
         f"Classes, from the masks' values: {', '.join(names)}{'; 255 is ignored' * len(ignored)}. "
         f"To name them, add {CLASS_TABLE} with the columns value and name."
     )
-    return names, {code: index for index, code in enumerate(ordered)} | dict.fromkeys(
-        ignored, IGNORE
-    )
+    palette = {code: index for index, code in enumerate(ordered)}
+    return names, palette | dict.fromkeys(ignored, IGNORE)
 
 
 def _named_classes(path: Path) -> tuple[list[str], dict[int, int]]:

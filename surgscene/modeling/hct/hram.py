@@ -56,14 +56,9 @@ class TaskStream(nn.Module):
         """`instruments` is [B, N, C], of which `present` [B, N] are real."""
         queries = self.pool_query(self.query(tokens))
         pieces = [
-            correlate(
-                queries,
-                *(
-                    (instruments, present[:, None, None])
-                    if task == "instrument"
-                    else (tokens, None)
-                ),
-            )
+            correlate(queries, instruments, present[:, None, None])
+            if task == "instrument"
+            else correlate(queries, tokens, None)
             for task, correlate in self.correlations.items()
         ]
         return self.fuse(torch.cat(pieces, -1) + self.attn(tokens)) + merge_heads(queries)

@@ -82,11 +82,8 @@ class MViT(nn.Module):
         self.conv_proj = nn.Conv3d(3, width, (3, 7, 7), (2, 4, 4), (1, 3, 3))
         self.class_token = nn.Parameter(0.02 * torch.randn(width))
         self.blocks = nn.ModuleList()
-        self.frames, self.width, self.grid = (
-            frames,
-            width,
-            strided((-(-frames // 2), size[0], size[1]), 4),
-        )
+        self.frames, self.width = frames, width
+        self.grid = strided((-(-frames // 2), size[0], size[1]), 4)
         inputs = [(self.width, self.grid)]
         stages = [stage for stage, depth in enumerate(depths) for _ in range(depth)]
         for index, (previous, stage) in enumerate(pairwise([0, *stages[:-1]])):
@@ -109,16 +106,11 @@ class MViT(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         """RGB in 0..255, [B, T, 3, H, W], to tokens [B, 1 + cells of `grid`, `width`]."""
-        volume = (
-            self.normalize(clips).transpose(1, 2).contiguous(memory_format=torch.channels_last_3d)
-        )
-        volume = self.conv_proj(volume)
+        volume = self.normalize(clips).transpose(1, 2)
+        volume = self.conv_proj(volume.contiguous(memory_format=torch.channels_last_3d))
         x = with_class_token(self.class_token.to(volume.dtype).expand(len(clips), 1, -1), volume)
         for adapter, block in zip(self.adapters, self.blocks, strict=False):
             x = adapter(x)
-            x = (
-                checkpoint(block, x, use_reentrant=False)
-                if self.recompute and x.requires_grad
-                else block(x)
-            )
+            saves = self.recompute and x.requires_grad
+            x = checkpoint(block, x, use_reentrant=False) if saves else block(x)
         return self.adapters[-1](x)

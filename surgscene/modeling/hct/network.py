@@ -110,9 +110,8 @@ class HCT(nn.Module):
         features = {task: stream.mean(1) for task, stream in streams.items()}
         inputs = {task: stream[:, 0] for task, stream in streams.items()}
         if self.reads_boxes:
-            features["instrument"] = (instruments * present.unsqueeze(-1)).sum(1) / present.sum(
-                1, keepdim=True
-            )
+            counted = present.unsqueeze(-1)
+            features["instrument"] = (instruments * counted).sum(1) / counted.sum(1)
             context = _box_context(streams["action"], self.trunk.grid, proposals.boxes)
             inputs |= dict.fromkeys(BOX_TASKS, torch.cat([instruments[:, 1:], *context], -1))
         logits = {task: head(self.dropout(inputs[task])) for task, head in self.classifiers.items()}
@@ -135,9 +134,8 @@ def _box_context(stream: Tensor, grid: Grid, boxes: Tensor) -> list[Tensor]:
         return (torch.minimum(end, edges[1:]) - torch.maximum(start, edges[:-1])).clamp(min=0)
 
     x0, y0, x1, y1 = boxes.split(1, -1)
-    shares = (cover(y0, y1, grid[1]).unsqueeze(-1) * cover(x0, x1, grid[2]).unsqueeze(-2)).flatten(
-        2
-    )
+    rows, columns = cover(y0, y1, grid[1]), cover(x0, x1, grid[2])
+    shares = (rows.unsqueeze(-1) * columns.unsqueeze(-2)).flatten(2)
     shares = (shares / shares.sum(-1, keepdim=True).clamp(min=1e-9)).to(stream.dtype)
     cells = stream[:, 1:].unflatten(1, (grid[0], -1))
     return [

@@ -56,9 +56,7 @@ class Levels:
             return sine_code(steps[:, None], self.tokens.shape[-1] // 2).to(self.tokens.dtype)
 
         return [
-            torch.cat([axis(h)[:, None].expand(h, w, -1), axis(w).expand(h, w, -1)], 2).flatten(
-                0, 1
-            )
+            torch.cat([axis(h).repeat(1, w).view(h * w, -1), axis(w).repeat(h, 1)], 1)
             for h, w in self.shapes
         ]
 
