@@ -33,7 +33,7 @@ demo: env
 	$(BIN)/surgscene predict $(DEMO)/data/generated_scenes_val_*/frames --model $(DEMO)/run -o $(DEMO)/predictions
 
 test: env
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: env
 	$(BIN)/ruff check .

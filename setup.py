@@ -52,6 +52,7 @@ setup(
             "mypy",
             "playwright",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "transformers",
             "triton; sys_platform == 'linux'",

@@ -26,7 +26,10 @@ def attention(
 ) -> Tensor:
     """`q`, `k` and `v` are [B, heads, N, depth]; boolean `allowed` broadcasts to the scores."""
     if has_fused_attention(q):
-        return F.scaled_dot_product_attention(q, k, v, allowed, scale=scale)
+        depth = v.shape[-1]
+        if q.is_cpu and depth < q.shape[-1]:  # The fused CPU kernel takes only equal depths.
+            v = F.pad(v, (0, q.shape[-1] - depth))
+        return F.scaled_dot_product_attention(q, k, v, allowed, scale=scale)[..., :depth]
     k = k.to(v.dtype) * (scale or q.shape[-1] ** -0.5)
     if allowed is not None:
         return _attend(q, k, v, torch.where(allowed, k.new_zeros(()), -torch.inf))

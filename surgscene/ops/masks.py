@@ -17,9 +17,9 @@ def mask_boxes(masks: Tensor, stray_share: float = 0.0) -> Tensor:
 
 def _count(masks: Tensor, axis: int) -> Tensor:
     """Summed as bytes, 255 at a time: a wider sum would first copy the masks into its own type."""
-    runs = (masks.byte() if torch.compiler.is_exporting() else masks.view(torch.uint8)).split(
-        255, axis
-    )
+    if torch.compiler.is_exporting():  # ONNX has no sum of bytes.
+        return masks.float().sum(axis)
+    runs = masks.view(torch.uint8).split(255, axis)
     return torch.stack([run.sum(axis, dtype=torch.uint8) for run in runs]).float().sum(0)
 
 

@@ -46,13 +46,16 @@ class CocoExport:
                     }
                 )
                 for found in line["instances"]:
+                    shape = _shape(found)
+                    if not shape["area"]:  # Nobody could see it, to correct or delete it.
+                        continue
                     number += 1
                     entry = {
                         "id": number,
                         "image_id": len(images),
                         "category_id": names.index(found["label"]) + 1,
                     }
-                    file.write(",\n" * (number > 1) + json.dumps(entry | _shape(found)))
+                    file.write(",\n" * (number > 1) + json.dumps(entry | shape))
             categories = [
                 {"id": i, "name": name, "supercategory": ""} for i, name in enumerate(names, 1)
             ]

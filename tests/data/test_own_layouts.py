@@ -247,8 +247,14 @@ def test_from_own_labels_to_a_model_its_scores_and_corrected_labels(cvat, tmp_pa
         cli_json(capsys, "score", tmp_path / "out", "--data", cvat, "--split", "val")["segm"]
         == evaluated["segm"]
     )
-    itself = cli_json(capsys, "score", tmp_path / "out", "--data", tmp_path / "out/coco")
-    assert itself["bbox"]["AP50"] > 50
+
+
+def test_exported_predictions_read_back_as_labels(cvat, tmp_path, capsys):
+    out = tmp_path / "out"
+    assert cli("predict", cvat / "images", "--threshold", 0, "--coco", "-o", out) == 0
+    exported = json.loads((out / "coco/annotations/instances_default.json").read_text())
+    assert min(shape["area"] for shape in exported["annotations"]) > 0
+    assert cli_json(capsys, "score", out, "--data", out / "coco")["segm"]["AP"] == 100
 
 
 def test_masks_of_one_video_train_a_semantic_model_with_no_validation(tmp_path):

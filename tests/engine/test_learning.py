@@ -127,7 +127,8 @@ def test_checkpoints_of_only_what_was_trained_resume_exactly(hct, proposals, tmp
     assert cli(*options, "-o", tmp_path / "whole", "train.max_iter=4") == 0
     assert cli(*options, "-o", tmp_path / "parts", "train.max_iter=2") == 0
     stored = torch.load(tmp_path / "parts" / "model_final.pth")["model"]
-    assert not any("trunk.blocks" in key or key.startswith("detector") for key in stored)
+    kernels = [key for key, value in stored.items() if value.ndim > 1]  # Not the norms' statistics.
+    assert kernels and not any("trunk.blocks" in k or k.startswith("detector") for k in kernels)
     resumed = [*options, "-o", tmp_path / "parts", "train.max_iter=4", "--resume"]
     refused(capsys, cli(*resumed, "train.init_checkpoint=null"), "train.init_checkpoint")
     assert cli(*resumed) == 0

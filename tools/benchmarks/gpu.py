@@ -13,7 +13,7 @@ import peers
 import torch
 from timing import seconds_per_call
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
 from deformable_oracle import check_against_oracle  # noqa: E402
