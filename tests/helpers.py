@@ -57,9 +57,13 @@ def cli(*arguments):
     return main([str(argument) for argument in arguments])
 
 
+def succeed(*arguments):
+    assert cli(*arguments) == 0
+
+
 def cli_json(capsys, *arguments):
     capsys.readouterr()
-    assert cli(*arguments, "--json") == 0
+    succeed(*arguments, "--json")
     return json.loads(capsys.readouterr().out)
 
 

@@ -67,8 +67,7 @@ def test_shrinking_does_not_alias():
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=90)))
 def test_rle_round_trips_in_both_forms(mask):
     encoded = rle.encode(mask)
-    assert np.array_equal(rle.decode(encoded), mask) and np.array_equal(
-        coco_mask.decode(encoded), mask
-    )
+    assert np.array_equal(rle.decode(encoded), mask)
+    assert np.array_equal(coco_mask.decode(encoded), mask)
     plain = encoded | {"counts": rle.run_lengths(encoded["counts"]).tolist()}
     assert rle.standardise(plain, *mask.shape) == encoded

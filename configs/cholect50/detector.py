@@ -17,7 +17,7 @@ model.network.update(width=128, strides=[14, 28])
 model.network.backbone.update(
     name="vit_small_patch14_dinov2.lvd142m", position_size=[168, 280], frozen_blocks=8
 )
-model.network.encoder.update(hidden=256, layers=1, levels=2, heads=4)
+model.network.encoder.update(hidden=256, layers=1, levels=2, heads=4, recompute=False)
 model.network.decoder.update(hidden=512, layers=3, queries=20, heads=4)
 model.network.decoder.denoising.queries = 8
 

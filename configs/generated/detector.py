@@ -12,7 +12,7 @@ dataloader.train.total_batch_size = 8
 model.update(classes=list(CLASSES["instrument"]), input_size=list(SIZE))
 model.network.update(width=32, strides=[8])
 model.network.backbone.update(name="test_resnet", frozen_norm=False, stages=3)
-model.network.encoder.update(hidden=64, layers=1, levels=1, heads=2)
+model.network.encoder.update(hidden=64, layers=1, levels=1, heads=2, recompute=False)
 model.network.decoder.update(hidden=64, layers=2, queries=6, heads=2)
 model.network.decoder.denoising.queries = 4
 optimizer.lr = 3e-3

@@ -15,7 +15,7 @@ dataloader.train.total_batch_size = 4
 model.update(classes=list(CLASSES), input_size=list(SIZE))
 model.network.update(width=64, strides=[16, 32], mask_stride=2)
 model.network.backbone.update(name="test_resnet", frozen_norm=False)
-model.network.encoder.update(hidden=128, layers=2, levels=2, heads=4)
+model.network.encoder.update(hidden=128, layers=2, levels=2, heads=4, recompute=False)
 model.network.decoder.update(hidden=256, layers=2, queries=10, levels=2, heads=4)
 model.criterion.masks.points = 1024
 

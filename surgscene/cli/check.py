@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
         _print_counts(findings.counts)
         note(*(f"warning: {message}" for message in findings.warnings))
     if faults := findings.errors + findings.leaks:
-        raise UserError("\n  ".join([f"{len(faults)} faults:", *faults[:50]]))
+        raise UserError("\n  ".join([f"Faults found ({len(faults)}):", *faults[:50]]))
 
 
 def _print_counts(counts: dict[str, dict[str, Any]]) -> None:

@@ -77,11 +77,14 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
 
 
 def _decode(record: Record, regions: np.ndarray) -> dict[bytes, str]:
-    """Counts the label map's classes, and gives the frame's digest with its path."""
+    """Counts the label map's classes, and gives the frame's digest with its name."""
     frame = read_frame(record)
     if "sem_seg_file_name" in record:
         regions += np.bincount(read_label_map(record).ravel(), minlength=IGNORE)[: len(regions)] > 0
-    return {hashlib.sha256(frame).digest(): record["file_name"]} if frame.max() > _BLANK else {}
+    name = record["file_name"]
+    if record.get("from_video"):  # Its file is in the cache, which the user does not know.
+        name = f"{record['video']} at {record['frame']} s"
+    return {hashlib.sha256(frame).digest(): name} if frame.max() > _BLANK else {}
 
 
 def _object_warnings(split: str, dataset: Dataset) -> list[str]:

@@ -80,7 +80,7 @@ def _check(splits: dict[str, Dataset], allow_leaks: bool) -> None:
         logger.warning(message)
     if findings.errors:
         raise UserError(
-            f"The data has {len(findings.errors)} faults: {abridge(findings.errors, 3)}"
+            f"The data has faults ({len(findings.errors)}): {abridge(findings.errors, 3)}"
         )
     if findings.leaks and not allow_leaks:
         raise UserError(

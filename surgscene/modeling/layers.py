@@ -1,11 +1,12 @@
 """Small layers that both papers use."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
@@ -39,6 +40,11 @@ class MLP(nn.Module):
         for layer in hidden:
             x = self.activation(layer(x))
         return last(x)
+
+
+def run(layer: Callable[[Tensor], Tensor], x: Tensor, recompute: bool) -> Tensor:
+    """With `recompute`, the backward pass runs the layer again instead of storing its insides."""
+    return checkpoint(layer, x, use_reentrant=False) if recompute and x.requires_grad else layer(x)
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

@@ -3,7 +3,6 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 _BLOCK = 2**22  # Scores held at once: 8 MB, which a last-level cache keeps.
 
@@ -37,12 +36,7 @@ def attention(
     if rows >= q.shape[2]:
         return _attend(q, k, v)
     v = v.contiguous()
-    if not torch.is_grad_enabled():
-        return torch.cat([_attend(block, k, v) for block in q.split(rows, 2)], 2)
-    # Recomputing each block's scores in the backward pass keeps memory linear in the tokens.
-    return torch.cat(
-        [checkpoint(_attend, block, k, v, use_reentrant=False) for block in q.split(rows, 2)], 2
-    )
+    return torch.cat([_attend(block, k, v) for block in q.split(rows, 2)], 2)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -146,11 +146,9 @@ def test_grasp(root):
     }
     put(root / "grasp/annotations/grasp_short-term_fold1.json", short | {"annotations": [box]})
     first, second, third = load_dataset("grasp_fold1").records
-    assert (
-        "annotations" not in first
-        and third["annotations"] == []
-        and first["frames_per_second"] == 30
-    )
+    assert "annotations" not in first
+    assert third["annotations"] == []
+    assert first["frames_per_second"] == 30
     assert (
         second["phase"],
         second["annotations"][0]["category_id"],

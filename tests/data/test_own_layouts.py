@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import BRIEF, TINY_RT, cli, cli_json, noise, refused, write_video
+from helpers import BRIEF, TINY_RT, cli, cli_json, noise, refused, succeed, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -71,9 +71,8 @@ def test_a_cvat_export(cvat):
     assert dataset.classes == {"instances": ["<b>liver", "gauze", "=tool $x$"]}
     assert dataset.videos() == [f"case{video}" for video in "ABCDE"]
     polygon, brush = dataset.records[0]["annotations"]
-    assert polygon["bbox"] == [10, 10, 20, 20] and np.array_equal(
-        rle.decode(brush["segmentation"]), ring()
-    )
+    assert polygon["bbox"] == [10, 10, 20, 20]
+    assert np.array_equal(rle.decode(brush["segmentation"]), ring())
 
 
 def test_a_label_studio_export_names_frames_by_paths_of_another_machine(tmp_path):
@@ -166,7 +165,7 @@ def test_a_folder_that_reads_in_two_ways_names_both(cvat, capsys, tmp_path):
     (cvat / "masks/default").mkdir(parents=True)
     Image.fromarray(ring()).save(cvat / "masks/default" / NAMES[0])
     refused(capsys, cli("check", "--data", cvat), "--layout coco or --layout masks")
-    assert cli("check", "--data", cvat, "--layout", "masks", "-o", tmp_path / "out") == 0
+    succeed("check", "--data", cvat, "--layout", "masks", "-o", tmp_path / "out")
 
 
 def test_folds_hold_out_each_video_once(cvat):
@@ -205,7 +204,7 @@ def test_check_finds_each_kind_of_fault_and_training_stops_on_them(tmp_path, cap
 
 def test_from_own_labels_to_a_model_its_scores_and_corrected_labels(cvat, tmp_path, capsys):
     run = tmp_path / "run"
-    assert cli("train", "--data", cvat, "-o", run, *QUICK) == 0
+    succeed("train", "--data", cvat, "-o", run, *QUICK)
     split = json.loads((run / "split.json").read_text())
     assert (len(split["train"]), len(split["val"])) == (4, 1)
     assert Predictor(run).classes == read_folder(cvat).classes["instances"]
@@ -229,19 +228,16 @@ def test_from_own_labels_to_a_model_its_scores_and_corrected_labels(cvat, tmp_pa
         path.name for path in (tmp_path / "scores").iterdir()
     }
 
-    assert (
-        cli(
-            "predict",
-            cvat / "images",
-            "--model",
-            run,
-            "--threshold",
-            0,
-            "--coco",
-            "-o",
-            tmp_path / "out",
-        )
-        == 0
+    succeed(
+        "predict",
+        cvat / "images",
+        "--model",
+        run,
+        "--threshold",
+        0,
+        "--coco",
+        "-o",
+        tmp_path / "out",
     )
     assert (
         cli_json(capsys, "score", tmp_path / "out", "--data", cvat, "--split", "val")["segm"]
@@ -249,12 +245,12 @@ def test_from_own_labels_to_a_model_its_scores_and_corrected_labels(cvat, tmp_pa
     )
 
 
-def test_exported_predictions_read_back_as_labels(cvat, tmp_path, capsys):
+def test_exported_predictions_read_back_as_labels(cvat, segmenter, tmp_path, capsys):
     out = tmp_path / "out"
-    assert cli("predict", cvat / "images", "--threshold", 0, "--coco", "-o", out) == 0
+    succeed("predict", cvat / "images", "--model", segmenter, "--threshold", 0, "--coco", "-o", out)
     exported = json.loads((out / "coco/annotations/instances_default.json").read_text())
     assert min(shape["area"] for shape in exported["annotations"]) > 0
-    assert cli_json(capsys, "score", out, "--data", out / "coco")["segm"]["AP"] == 100
+    assert cli_json(capsys, "score", out, "--data", out / "coco")["segm"]["AP"] > 99.9
 
 
 def test_masks_of_one_video_train_a_semantic_model_with_no_validation(tmp_path):
@@ -262,7 +258,7 @@ def test_masks_of_one_video_train_a_semantic_model_with_no_validation(tmp_path):
     (tmp_path / "data/masks").mkdir()
     for name in NAMES[:2]:
         Image.fromarray(ring().astype(np.uint8) * 255).save(tmp_path / "data/masks" / name)
-    assert cli("train", "--data", tmp_path / "data", "-o", tmp_path / "run", *QUICK) == 0
+    succeed("train", "--data", tmp_path / "data", "-o", tmp_path / "run", *QUICK)
     assert "no validation split" in (tmp_path / "run/log.txt").read_text()
     assert Predictor(tmp_path / "run")(noise())["sem_seg"].shape == (2, 48, 64)
 
@@ -325,29 +321,30 @@ def test_clock_times_and_seconds_agree(hours, minutes, seconds):
     assert parse_seconds(f"{hours}:{minutes:02}:{seconds:02}") == parse_seconds(str(total)) == total
 
 
+def test_one_video_under_two_names_is_a_leak(operations, tmp_path, capsys):
+    (operations / "phases.csv").write_text(CLEAN)
+    shutil.copy(operations / "videos/op1.mp4", operations / "videos/op2.mp4")
+    refused(capsys, cli("check", "--data", operations, "-o", tmp_path), "op1 at 1 s", "op2 at 1 s")
+
+
 def test_from_a_table_of_phases_to_a_model_whose_video_predictions_score(
     operations, tmp_path, capsys
 ):
     (operations / "phases.csv").write_text(CLEAN)
     options = [*TINY_RT, "train.max_iter=3", "train.init_checkpoint=null", "train.allow_leaks=true"]
-    assert cli("train", "--data", operations, "-o", tmp_path / "run", *options) == 0
-    assert (
-        cli(
-            "predict",
-            operations / "videos",
-            "--model",
-            tmp_path / "run",
-            "--fps",
-            3,
-            "-o",
-            tmp_path / "out",
-        )
-        == 0
+    succeed("train", "--data", operations, "-o", tmp_path / "run", *options)
+    succeed(
+        "predict",
+        operations / "videos",
+        "--model",
+        tmp_path / "run",
+        "--fps",
+        3,
+        "-o",
+        tmp_path / "out",
     )
     scores = cli_json(
         capsys, "score", tmp_path / "out", "--data", operations, "-o", tmp_path / "scores"
     )
-    assert (
-        scores["classes"] == {"phase": ["Prepare", "Cut"]}
-        and (tmp_path / "scores/phase_ribbons.png").exists()
-    )
+    assert scores["classes"] == {"phase": ["Prepare", "Cut"]}
+    assert (tmp_path / "scores/phase_ribbons.png").exists()

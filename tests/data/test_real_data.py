@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from helpers import cli, cli_json, refused
+from helpers import cli, cli_json, refused, succeed
 
 from surgscene import rle
 from surgscene.data import catalog  # noqa: F401
@@ -85,17 +85,14 @@ def test_tapir_features_import(tmp_path, capsys):
             {"file_name": f"{record['video']}/{record['frame']:05}.jpg", "bboxes": features}
         )
     torch.save({"features": entries}, tmp_path / "box_features.pth")
-    assert (
-        cli(
-            "propose",
-            "--tapir",
-            tmp_path / "box_features.pth",
-            "--dataset",
-            name,
-            "-o",
-            tmp_path / "out",
-        )
-        == 0
+    succeed(
+        "propose",
+        "--tapir",
+        tmp_path / "box_features.pth",
+        "--dataset",
+        name,
+        "-o",
+        tmp_path / "out",
     )
     folder = ProposalFolder(tmp_path / "out")
     folder.require(records)

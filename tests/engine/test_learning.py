@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import cli, cli_json, read_jsonl, refused
+from helpers import cli, cli_json, read_jsonl, refused, succeed
 
 from surgscene import Predictor
 from surgscene.data import clips
@@ -20,17 +20,8 @@ OPERATIONS = ("generated_operations_train", "generated_operations_val")
 
 
 def trained(folder, recipe, *overrides):
-    assert (
-        cli(
-            "train",
-            "--config",
-            f"generated/{recipe}",
-            "-o",
-            folder,
-            "train.eval_period=0",
-            *overrides,
-        )
-        == 0
+    succeed(
+        "train", "--config", f"generated/{recipe}", "-o", folder, "train.eval_period=0", *overrides
     )
     return read_jsonl(folder / "metrics.json")[-1]
 
@@ -52,17 +43,14 @@ def test_segmentation_learns(tmp_path, recipe, metrics):
 def proposals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pipeline")
     assert trained(folder / "detector", "detector")["bbox/AP50"] >= 90
-    assert (
-        cli(
-            "propose",
-            "--model",
-            folder / "detector",
-            "--dataset",
-            *OPERATIONS,
-            "-o",
-            folder / "proposals",
-        )
-        == 0
+    succeed(
+        "propose",
+        "--model",
+        folder / "detector",
+        "--dataset",
+        *OPERATIONS,
+        "-o",
+        folder / "proposals",
     )
     return folder / "proposals"
 
@@ -96,10 +84,7 @@ def test_hct_plus_learns_with_a_frozen_random_trunk(proposals, tmp_path):
 
 
 def test_a_stream_of_raw_frames_equals_the_evaluation(hct, tmp_path):
-    assert (
-        cli("evaluate", "--model", hct, "--dataset", OPERATIONS[1], "--float32", "-o", tmp_path)
-        == 0
-    )
+    succeed("evaluate", "--model", hct, "--dataset", OPERATIONS[1], "--float32", "-o", tmp_path)
     lines = read_jsonl(tmp_path / "predictions.jsonl")[:20]
     frames = [
         read_image(record["file_name"]) for record in load_dataset(OPERATIONS[1]).records[:20]
@@ -124,14 +109,14 @@ def test_checkpoints_of_only_what_was_trained_resume_exactly(hct, proposals, tmp
         "dataloader.test=null",
     ]
     options += [f"train.init_checkpoint={hct}", "lr_multiplier=null", "train.balance_classes=true"]
-    assert cli(*options, "-o", tmp_path / "whole", "train.max_iter=4") == 0
-    assert cli(*options, "-o", tmp_path / "parts", "train.max_iter=2") == 0
+    succeed(*options, "-o", tmp_path / "whole", "train.max_iter=4")
+    succeed(*options, "-o", tmp_path / "parts", "train.max_iter=2")
     stored = torch.load(tmp_path / "parts" / "model_final.pth")["model"]
     kernels = [key for key, value in stored.items() if value.ndim > 1]  # Not the norms' statistics.
     assert kernels and not any("trunk.blocks" in k or k.startswith("detector") for k in kernels)
     resumed = [*options, "-o", tmp_path / "parts", "train.max_iter=4", "--resume"]
     refused(capsys, cli(*resumed, "train.init_checkpoint=null"), "train.init_checkpoint")
-    assert cli(*resumed) == 0
+    succeed(*resumed)
     assert (
         len({(tmp_path / name / "model.safetensors").read_bytes() for name in ("whole", "parts")})
         == 1
@@ -175,17 +160,8 @@ def test_proposals_are_checked_by_name_and_completed_on_a_second_run(
     refused(capsys, cli(*evaluate), copy.path(videos[2]), "lacks frames 17")
 
     before = copy.path(videos[0]).stat().st_mtime_ns
-    assert (
-        cli(
-            "propose",
-            "--model",
-            source.detector_file,
-            "--dataset",
-            OPERATIONS[1],
-            "-o",
-            copy.folder,
-        )
-        == 0
+    succeed(
+        "propose", "--model", source.detector_file, "--dataset", OPERATIONS[1], "-o", copy.folder
     )
     assert copy.path(videos[0]).stat().st_mtime_ns == before
     assert torch.equal(copy.read(videos[2])[17]["features"], source.read(videos[2])[17]["features"])

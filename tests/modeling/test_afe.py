@@ -52,9 +52,8 @@ def test_tafe_starts_as_mask2former_exactly():
     images = 255 * torch.rand(1, 3, 64, 96)
     with torch.no_grad():
         ours, theirs = tafe(images), mask2former(images)
-        assert torch.equal(ours.logits, theirs.logits) and torch.equal(
-            ours.mask_features, theirs.mask_features
-        )
+        assert torch.equal(ours.logits, theirs.logits)
+        assert torch.equal(ours.mask_features, theirs.mask_features)
         shake(tafe.encoder.afe)
         assert not torch.allclose(tafe(images).mask_features, theirs.mask_features, atol=1e-3)
 
@@ -62,3 +61,14 @@ def test_tafe_starts_as_mask2former_exactly():
 def test_the_released_afe_has_the_authors_parameter_count():
     afe = AFE(256, aggregation=3, depthwise=False)
     assert sum(parameter.numel() for parameter in afe.parameters()) == 4_656_896
+
+
+def test_recomputing_keeps_the_gradients():
+    def gradients(recompute):
+        torch.manual_seed(0)
+        model = model_of("generated/tafe_tiny", f"model.network.encoder.recompute={recompute}")
+        network = shake(model).network
+        found = network(torch.randint(256, (2, 3, 64, 96)))
+        return torch.autograd.grad(found.logits.square().mean(), list(network.encoder.parameters()))
+
+    torch.testing.assert_close(gradients("true"), gradients("false"))

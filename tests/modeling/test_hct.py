@@ -8,6 +8,7 @@ from torchvision.models.video import mvit_v2_s
 from surgscene import Predictor
 from surgscene.data.clips import ClipMapper
 from surgscene.data.datasets.layout import frame_record
+from surgscene.modeling.hct import mvit
 from surgscene.modeling.hct.criterion import info_nce
 from surgscene.modeling.hct.network import Proposals
 from surgscene.modeling.weights import load_initial
@@ -158,3 +159,16 @@ def test_icl_is_symmetric_infonce_over_the_usable_clips():
     similarity, same = first[usable] @ second[usable].T / 0.07, torch.arange(3)
     expected = F.cross_entropy(similarity, same) + F.cross_entropy(similarity.T, same)
     torch.testing.assert_close(info_nce(first, second, usable, 0.07), expected)
+
+
+def test_clips_in_groups_and_recomputed_sublayers_give_the_plain_gradients(monkeypatch):
+    trunk = shake(model_of("generated/hct")).network.trunk
+    clips = torch.randint(256, (3, 4, 3, 32, 32), dtype=torch.uint8)
+
+    def gradients():
+        return torch.autograd.grad(trunk(clips).square().mean(), list(trunk.parameters()))
+
+    plain = gradients()
+    trunk.recompute = True
+    monkeypatch.setattr(mvit, "_CPU_PIXELS", 2 * 4 * 32 * 32)
+    torch.testing.assert_close(gradients(), plain, atol=1e-5, rtol=1e-3)

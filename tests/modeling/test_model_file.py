@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from helpers import cli, model_of, noise, refused, save_untrained, spec_of
+from helpers import cli, model_of, noise, refused, save_untrained, spec_of, succeed
 from safetensors.torch import save_file
 
 from surgscene import Predictor, UserError
@@ -100,7 +100,7 @@ def test_a_moved_run_folder_predicts(segmenter, tmp_path):
 
 
 def test_an_exported_segmenter_equals_pytorch_on_another_image(segmenter, tmp_path):
-    assert cli("export", "--model", segmenter, "-o", tmp_path / "model.onnx") == 0
+    succeed("export", "--model", segmenter, "-o", tmp_path / "model.onnx")
     assert {node.domain for node in onnx.load(tmp_path / "model.onnx").graph.node} == {""}
     image = noise(64, 96)[None]
     (scores,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
@@ -113,7 +113,7 @@ def test_an_exported_segmenter_equals_pytorch_on_another_image(segmenter, tmp_pa
 
 
 def test_hct_exports_with_its_detector(video_model, tmp_path):
-    assert cli("export", "--model", video_model, "-o", tmp_path / "hct.onnx") == 0
+    succeed("export", "--model", video_model, "-o", tmp_path / "hct.onnx")
     outputs = {
         path.name: [o.name for o in onnx.load(path).graph.output] for path in tmp_path.iterdir()
     }

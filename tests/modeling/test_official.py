@@ -8,7 +8,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 import torch
-from helpers import cli, model_of, refused
+from helpers import cli, model_of, refused, succeed
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -46,7 +46,7 @@ def checkpoints(shared, tmp_path_factory):
 
 @pytest.mark.parametrize("file", ["mask2former_r50.pkl", "maskdino_r50.pth", "tafe_release.pth"])
 def test_a_converted_checkpoint_gives_the_reference_outputs(shared, checkpoints, tmp_path, file):
-    assert cli("convert", checkpoints / file, "-o", tmp_path / "model.safetensors") == 0
+    succeed("convert", checkpoints / file, "-o", tmp_path / "model.safetensors")
     network, seen = load_network(tmp_path / "model.safetensors"), {}
     for part in ("backbone", "encoder"):
         getattr(network, part).register_forward_hook(

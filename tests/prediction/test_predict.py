@@ -13,7 +13,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from helpers import cli, noise, read_jsonl, refused, write_video
+from helpers import cli, noise, read_jsonl, refused, succeed, write_video
 from PIL import Image
 
 from surgscene import Predictor, rle
@@ -67,18 +67,15 @@ def test_images_good_and_bad(segmenter, tmp_path, capsys):
 
 def test_a_frame_with_nothing_found_has_an_empty_list(segmenter, tmp_path):
     Image.fromarray(noise()).save(tmp_path / "a.jpg")
-    assert (
-        cli(
-            "predict",
-            tmp_path / "a.jpg",
-            "--model",
-            segmenter,
-            "--threshold",
-            0.99,
-            "-o",
-            tmp_path / "out",
-        )
-        == 0
+    succeed(
+        "predict",
+        tmp_path / "a.jpg",
+        "--model",
+        segmenter,
+        "--threshold",
+        0.99,
+        "-o",
+        tmp_path / "out",
     )
     assert read_jsonl(tmp_path / "out/predictions.jsonl")[0]["instances"] == []
 
@@ -89,20 +86,17 @@ def test_two_models_on_a_video_each_at_its_rate(segmenter, video_model, tmp_path
         socket.socket, "connect", lambda *_: pytest.fail("prediction used the network")
     )
     for fps in (5, 0.5):
-        assert (
-            cli(
-                "predict",
-                path,
-                "--model",
-                segmenter,
-                "--model",
-                video_model,
-                "--fps",
-                fps,
-                "-o",
-                tmp_path / str(fps),
-            )
-            == 0
+        succeed(
+            "predict",
+            path,
+            "--model",
+            segmenter,
+            "--model",
+            video_model,
+            "--fps",
+            fps,
+            "-o",
+            tmp_path / str(fps),
         )
     lines, sparse = (read_jsonl(tmp_path / name / "predictions.jsonl") for name in ("5", "0.5"))
     assert [line["time"] for line in lines] == pytest.approx(np.arange(20) / 5)
@@ -133,7 +127,7 @@ def test_an_interrupted_job_keeps_its_work_and_goes_on(
 ):
     path = write_video(tmp_path / "case.mp4", np.arange(80) / 4)
     arguments = ["predict", path, "--model", segmenter, "--model", video_model, "--fps", 2, "-o"]
-    assert cli(*arguments, tmp_path / "whole") == 0
+    succeed(*arguments, tmp_path / "whole")
     line = Sample.line
 
     def interrupt(self, video):
@@ -150,7 +144,7 @@ def test_an_interrupted_job_keeps_its_work_and_goes_on(
     )
     if killed:
         kept.write_bytes(kept.read_bytes()[:-9])
-    assert cli(*arguments, tmp_path / "parts", "--resume") == 0
+    succeed(*arguments, tmp_path / "parts", "--resume")
     for name in ("predictions.jsonl", "timeline.csv"):
         assert (tmp_path / "parts" / name).read_text() == (tmp_path / "whole" / name).read_text()
     assert len(list(Video(tmp_path / "parts/overlays/case.mp4"))) == 40
@@ -276,11 +270,9 @@ def report_folder(folder, smooth):
 def test_the_timeline_and_its_smoothing(tmp_path, mode, starts):
     rows = report_folder(tmp_path, Smoothing(mode, 2))
     assert [float(row["start"]) for row in rows] == starts and float(rows[-1]["end"]) == 10
-    assert (
-        rows[0]["label"] == "'-one"
-        and rows[0]["video"].startswith("'=")
-        and rows[0]["smoothing"].startswith(mode)
-    )
+    assert rows[0]["label"] == "'-one"
+    assert rows[0]["video"].startswith("'=")
+    assert rows[0]["smoothing"].startswith(mode)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
@@ -296,10 +288,8 @@ def test_the_report_in_a_browser(tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
         page.wait_for_function("document.querySelector('video').readyState > 0")
-        assert (
-            page.locator(".title").all_inner_texts() == ["phase", HOSTILE]
-            and page.title() == "surgscene report"
-        )
+        assert page.locator(".title").all_inner_texts() == ["phase", HOSTILE]
+        assert page.title() == "surgscene report"
         page.locator(".lane:not(.task) span").click()
         assert page.evaluate("document.querySelector('video').currentTime") == pytest.approx(
             5.5, abs=0.1

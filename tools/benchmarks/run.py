@@ -46,19 +46,16 @@ GROUPS: dict[str, tuple[list[Case], list[Case]]] = {
         [("ours", "predict", recipe, 512, 1024, 8) for recipe in SEGMENTERS[::3]],
     ),
     "train": (
-        peer("training_step", "mask2former"),
-        [
-            ("ours", "training_step", SEGMENTERS[0], 1, *more)
-            for more in ([], ["model.network.encoder.recompute=true"])
-        ],
+        peer("training_step", "mask2former", 3),
+        [("ours", "training_step", SEGMENTERS[0], 3)],
     ),
     "video": (
         peer("forward", "mvit"),
         [("ours", "predict", f"psi_ava/{name}", 800, 1280) for name in ("hct", "hct_rt")],
     ),
     "train_video": (
-        peer("training_step", "mvit", 2),
-        [("ours", "training_step", f"psi_ava/{name}", 2) for name in ("hct", "hct_plus")],
+        peer("training_step", "mvit", 4),
+        [("ours", "training_step", f"psi_ava/{name}", 4) for name in ("hct", "hct_plus")],
     ),
     "commands": (
         [],

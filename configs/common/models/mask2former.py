@@ -13,7 +13,9 @@ model = L(InstanceModel)(
     input_size=[512, 1024],  # TAFE, section 3.2.
     network=L(QueryNetwork)(
         backbone=L(TimmBackbone)(name="resnet50.tv_in1k", frozen_norm=True),
-        encoder=L(DeformableEncoder)(width="${..width}", hidden=1024, layers=6, levels=3),
+        encoder=L(DeformableEncoder)(
+            width="${..width}", hidden=1024, layers=6, levels=3, recompute=True
+        ),
         decoder=L(MaskedDecoder)(
             classes="${...classes}", width="${..width}", hidden=2048, layers=9, queries=100
         ),

@@ -16,7 +16,7 @@ model.network.backbone = L(WithDetail)(
     width=64,
     coordinates=True,
 )
-model.network.encoder.update(hidden=256, layers=2, heads=4)
+model.network.encoder.update(hidden=256, layers=2, heads=4, recompute=False)
 model.network.decoder.update(hidden=512, layers=3, queries=20, heads=4)
 model.criterion.masks.points = 4096
 model.criterion.update(class_queries=True, quality_scores=True)

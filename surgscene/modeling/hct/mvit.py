@@ -6,10 +6,9 @@ from itertools import pairwise
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from torchvision.ops import stochastic_depth
 
-from ..layers import Normalize
+from ..layers import Normalize, run
 from .adapters import TemporalAdapter
 from .pooling_attention import (
     NORM_EPS,
@@ -22,6 +21,7 @@ from .pooling_attention import (
 )
 
 KINETICS_MEAN, KINETICS_STD = [0.45 * 255] * 3, [0.225 * 255] * 3
+_CPU_PIXELS = 16 * 224 * 224
 
 
 class Block(nn.Module):
@@ -42,15 +42,19 @@ class Block(nn.Module):
         self.mlp = feed_forward(width)
         self.project = nn.Linear(before, width) if before != width else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, recompute: bool) -> Tensor:
         normed = self.norm1(x)
         x = self.project(normed) if self.project else x
         if self.shrinks:
             frames = to_volume(x, self.grid).transpose(1, 2).flatten(0, 1)
             pooled = F.max_pool2d(frames, 3, 2, 1).unflatten(0, (len(x), -1)).transpose(1, 2)
             x = with_class_token(x, pooled)
-        x = x + stochastic_depth(self.attn(normed), self.drop_path, "row", self.training)
-        return x + stochastic_depth(self.mlp(self.norm2(x)), self.drop_path, "row", self.training)
+        # Recomputing stops at the last tensor that is needed, so each last product runs once.
+        x = x + self._drop(run(self.attn, normed, recompute))
+        return x + self._drop(run(self.mlp, self.norm2(x), recompute))
+
+    def _drop(self, branch: Tensor) -> Tensor:
+        return stochastic_depth(branch, self.drop_path, "row", self.training)
 
 
 class MViT(nn.Module):
@@ -61,7 +65,7 @@ class MViT(nn.Module):
         key_stride: of the first stage's keys and values; it halves with each stage.
         frozen: the stem and blocks do not train (HCT+).
         temporal_adapters: a T-Ada before each block, HCT's included.
-        recompute: keep only each block's input for the backward pass, trading time for memory.
+        recompute: the backward pass runs each sublayer again instead of storing its insides.
     """
 
     def __init__(
@@ -106,11 +110,16 @@ class MViT(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         """RGB in 0..255, [B, T, 3, H, W], to tokens [B, 1 + cells of `grid`, `width`]."""
+        if clips.is_cpu and len(clips) > 1:
+            # A few at a time stay in cache, and the backward pass holds only their insides.
+            step = max(1, _CPU_PIXELS // clips[0, :, 0].numel())
+            return torch.cat([self._tokens(some) for some in clips.split(step)])
+        return self._tokens(clips)
+
+    def _tokens(self, clips: Tensor) -> Tensor:
         volume = self.normalize(clips).transpose(1, 2)
         volume = self.conv_proj(volume.contiguous(memory_format=torch.channels_last_3d))
         x = with_class_token(self.class_token.to(volume.dtype).expand(len(clips), 1, -1), volume)
         for adapter, block in zip(self.adapters, self.blocks, strict=False):
-            x = adapter(x)
-            saves = self.recompute and x.requires_grad
-            x = checkpoint(block, x, use_reentrant=False) if saves else block(x)
+            x = block(adapter(x), self.recompute)
         return self.adapters[-1](x)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ...ops import deformable_attention
 from ...ops.attention import attention
-from ..layers import MLP, merge_heads, split_heads
+from ..layers import MLP, merge_heads, run, split_heads
 from .structures import Levels
 
 
@@ -21,14 +21,15 @@ def xavier(*modules: nn.Module) -> None:
 
 
 class FeedForward(nn.Module):
-    def __init__(self, width: int, hidden: int) -> None:
+    def __init__(self, width: int, hidden: int, recompute: bool = False) -> None:
         super().__init__()
+        self.recompute = recompute
         self.mlp = MLP(width, hidden, width)
         self.norm = nn.LayerNorm(width)
         xavier(self)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(x + self.mlp(x))
+        return self.norm(x + run(self.mlp, x, self.recompute))
 
 
 class Attention(nn.Module):

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from ...ops.constants import constant
+from ..layers import run
 from .attention import DeformableAttention, FeedForward
 from .structures import Levels
 
@@ -17,10 +17,12 @@ Encode = Callable[[Levels], Tensor]
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, width: int, hidden: int, heads: int, levels: int, points: int) -> None:
+    def __init__(
+        self, width: int, hidden: int, heads: int, levels: int, points: int, recompute: bool
+    ) -> None:
         super().__init__()
         self.attention = DeformableAttention(width, heads, levels, points)
-        self.feed_forward = FeedForward(width, hidden)
+        self.feed_forward = FeedForward(width, hidden, recompute)
 
     def forward(self, y: Levels, position: Tensor, centres: Tensor, cell: Tensor) -> Tensor:
         return self.feed_forward(self.attention(y.tokens, position, centres, cell, y))
@@ -29,7 +31,8 @@ class EncoderLayer(nn.Module):
 class DeformableEncoder(nn.Module):
     """Mask2Former's and DINO's encoder.
 
-    With `recompute`, the backward pass runs each stage again instead of storing its insides.
+    With `recompute`, the backward pass runs the feed-forward blocks and MIA's AFE again instead of
+    storing their insides, which are large and cheap.
     """
 
     def __init__(
@@ -46,7 +49,7 @@ class DeformableEncoder(nn.Module):
         self.heads, self.points, self.recompute = heads, points, recompute
         self.level_embedding = nn.Parameter(torch.randn(levels, width))
         self.layers = nn.ModuleList(
-            EncoderLayer(width, hidden, heads, levels, points) for _ in range(layers)
+            EncoderLayer(width, hidden, heads, levels, points, recompute) for _ in range(layers)
         )
 
     def stage(self, index: int, encode: Encode, y: Levels) -> Tensor:
@@ -61,9 +64,7 @@ class DeformableEncoder(nn.Module):
         cell = cell.repeat_interleave(self.points, 1).repeat(1, self.heads)
         for index, layer in enumerate(self.layers):
             encode = partial(layer, position=position, centres=centres, cell=cell)
-            stage = partial(self.stage, index, encode)
-            saves = self.recompute and y.tokens.requires_grad
-            y = y.with_tokens(checkpoint(stage, y, use_reentrant=False) if saves else stage(y))
+            y = y.with_tokens(self.stage(index, encode, y))
         return y
 
 
@@ -79,7 +80,7 @@ class InteractionEncoder(DeformableEncoder):
         self.afe = nn.ModuleList(deepcopy(afe) for _ in self.layers)
 
     def stage(self, index: int, encode: Encode, y: Levels) -> Tensor:
-        return encode(y) + y.map(self.afe[index])
+        return encode(y) + y.map(partial(run, self.afe[index], recompute=self.recompute))
 
 
 class SerialEncoder(DeformableEncoder):
