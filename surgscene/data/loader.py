@@ -84,10 +84,8 @@ class TrainLoader(_Loader):
         first_epoch, skipped = divmod(start, len(self.records))
         for epoch in count(first_epoch):
             rng = np.random.default_rng([seed, epoch])
-            order, seeds = (
-                rng.permutation(len(self.records)),
-                rng.integers(2**32, size=len(self.records)),
-            )
+            order = rng.permutation(len(self.records))
+            seeds = rng.integers(2**32, size=len(self.records))
             yield from zip(order[skipped:].tolist(), seeds[skipped:].tolist(), strict=True)
             skipped = 0
 

@@ -78,10 +78,8 @@ def evaluate_config(config: DictConfig) -> None:
     weights = _weights_to_score(run, str(config.train.init_checkpoint or ""))
     if config.dataloader.test is None:
         raise UserError("This config has no dataloader.test to evaluate on.")
-    loader, evaluator = (
-        instantiate(config.dataloader.test),
-        instantiate(config.dataloader.evaluator),
-    )
+    loader = instantiate(config.dataloader.test)
+    evaluator = instantiate(config.dataloader.evaluator)
     model = load_trained(describe(plain(config.model)), weights)
     inference = Inference(model, choose_device(config.train.device), config.train.amp.enabled)
     evaluator.resamples = RESAMPLES

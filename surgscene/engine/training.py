@@ -61,10 +61,8 @@ def train(config: DictConfig, resume: bool = False) -> None:
     comm.synchronize()
 
     with logging_to(folder):
-        loader, test_loader = (
-            instantiate(config.dataloader.train),
-            instantiate(config.dataloader.test),
-        )
+        loader = instantiate(config.dataloader.train)
+        test_loader = instantiate(config.dataloader.test)
         settings = prepare(config, loader, test_loader)
         spec = describe(plain(config.model)) | settings
         torch.manual_seed(options.seed)

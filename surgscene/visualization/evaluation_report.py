@@ -53,11 +53,9 @@ def _write_gallery(path: Path, scores: Scores) -> None:
     classes = {_KINDS.get(group, group): names for group, names in scores.classes.items()}
     pictures = []
     for index in np.argsort(scores.frame_quality)[:_WORST_FRAMES]:
-        record, line, quality = (
-            scores.records[index],
-            scores.lines[index],
-            scores.frame_quality[index],
-        )
+        record = scores.records[index]
+        line = scores.lines[index]
+        quality = scores.frame_quality[index]
         if np.isnan(quality) or not os.path.exists(record["file_name"]):
             continue
         least = 0.5 if "instances" in classes else 0
@@ -70,10 +68,8 @@ def _write_gallery(path: Path, scores: Scores) -> None:
         line = {
             task: line[task] for task in ("phase", "step") if task in classes and task in line
         } | {"instances": shown}
-        frame, name = (
-            read_frame(record),
-            f"{record['video']} {os.path.basename(record['file_name'])}",
-        )
+        frame = read_frame(record)
+        name = f"{record['video']} {os.path.basename(record['file_name'])}"
         pictures.append(
             (draw_overlay(frame, truth_line(record, classes), classes), f"truth: {name}")
         )

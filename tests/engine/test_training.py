@@ -84,10 +84,8 @@ def test_a_run_folder_and_evaluations_that_reproduce_its_score(tmp_path, capsys)
         "model.safetensors",
     }
     assert "eta: " in (tmp_path / "log.txt").read_text()
-    validated, config = (
-        read_jsonl(tmp_path / "metrics.json")[-1]["segm/AP"],
-        (tmp_path / "config.yaml").read_text(),
-    )
+    validated = read_jsonl(tmp_path / "metrics.json")[-1]["segm/AP"]
+    config = (tmp_path / "config.yaml").read_text()
     assert validated > 0
 
     assert train_net_cli("--config-file", tmp_path / "config.yaml", "--eval-only") == 0
@@ -128,10 +126,8 @@ def test_eval_only_scores_a_fine_tuned_run_and_not_its_start(tmp_path, segmenter
 def test_a_signal_saves_and_the_resumed_run_equals_an_unbroken_one(
     tmp_path, monkeypatch, recipe, number
 ):
-    options, recipe = (
-        ["train.max_iter=14", "train.ema_decay=0.9", "train.accumulate=2"],
-        recipes()[f"generated/{recipe}"],
-    )
+    options = ["train.max_iter=14", "train.ema_decay=0.9", "train.accumulate=2"]
+    recipe = recipes()[f"generated/{recipe}"]
     assert train(tmp_path / "whole", *options, recipe=recipe) == 0
     signal_at(monkeypatch, 2, number)
     assert train(tmp_path / "broken", *options, recipe=recipe) == 128 + number

@@ -191,10 +191,8 @@ def test_segment_metrics_by_hand():
 
 def box_case():
     records = [frame_record(f"{i}.jpg", "v", i, (100, 100)) for i in range(2)]
-    records[0]["annotations"], records[1]["annotations"] = (
-        [annotation([0, 0, 10, 10], 0, actions=[0, 1])],
-        [],
-    )
+    records[0]["annotations"] = [annotation([0, 0, 10, 10], 0, actions=[0, 1])]
+    records[1]["annotations"] = []
 
     def box(chance):
         return {"box": [0, 0, 10, 10], "instrument": [chance], "action": [chance, chance]}

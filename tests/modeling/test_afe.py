@@ -32,10 +32,8 @@ def by_the_equations(afe, x):
 @pytest.mark.parametrize("blocks", [["anatomy"], ["instrument"], ["anatomy", "instrument"]])
 @pytest.mark.parametrize("size", [(9, 14), (2, 1)])
 def test_afe_follows_equations_2_to_4_in_values_and_gradients(depthwise, blocks, size):
-    afe, x = (
-        shake(AFE(8, blocks, depthwise=depthwise)),
-        torch.randn(2, 8, *size, requires_grad=True),
-    )
+    afe = shake(AFE(8, blocks, depthwise=depthwise))
+    x = torch.randn(2, 8, *size, requires_grad=True)
     results = []
     for output in (afe(x), by_the_equations(afe, x)):
         results.append([output, *torch.autograd.grad(output.sin().sum(), [x, *afe.parameters()])])

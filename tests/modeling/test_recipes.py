@@ -136,10 +136,8 @@ class HostTraffic(TorchDispatchMode):
 )
 def test_a_network_never_touches_the_host_so_it_can_be_a_cuda_graph(recipe):
     # On the meta device, reading any tensor's value raises.
-    network, images = (
-        model_of(recipe).network.eval().to("meta"),
-        torch.zeros(1, 3, 224, 448, device="meta"),
-    )
+    network = model_of(recipe).network.eval().to("meta")
+    images = torch.zeros(1, 3, 224, 448, device="meta")
     with torch.no_grad():
         network(images)
         with HostTraffic() as traffic:

@@ -73,10 +73,8 @@ def read(root: Path, name: str, folders: list[str]) -> Dataset:
             # The test set reuses the names seq_1 to seq_4 for other videos.
             video = f"test_{sequence}" if is_test else sequence
             record = frame_record(path, video, trailing_number(path) or 0, image_size(path))
-            repair, labels = (
-                root / "repairs" / f"{sequence}_{path.name}",
-                root / folder / "labels" / path.name,
-            )
+            repair = root / "repairs" / f"{sequence}_{path.name}"
+            labels = root / folder / "labels" / path.name
             labels = repair if repair.exists() and not is_test else labels
             if labels.exists():
                 record |= {"sem_seg_file_name": str(labels), "palette": palette}

@@ -118,10 +118,8 @@ def read(root: Path, name: str, fold: int, split: str, keyframes: bool) -> Datas
             for row in read_rows(path):
                 if keyframes and release != "psi-ava" and (row[0], int(row[1])) not in records:
                     continue
-                record, where = (
-                    record_of(row[0], int(row[1])),
-                    f"{path}, at {row[0]} second {row[1]},",
-                )
+                record = record_of(row[0], int(row[1]))
+                where = f"{path}, at {row[0]} second {row[1]},"
                 record["step"] = class_index(row[11], CLASSES["step"], "step", where)
                 record["phase"] = class_index(row[12], CLASSES["phase"], "phase", where)
                 if release == "psi-ava":

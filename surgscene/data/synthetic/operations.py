@@ -40,10 +40,8 @@ def write_operations(folder: Path, seed: int, count: int) -> None:
         for second in range(SECONDS):
             if second % 24 == 0:
                 # One slot on each side; a kind past the last leaves its slot empty.
-                kinds, actions = (
-                    rng.integers(len(_INSTRUMENTS) + 1, size=2),
-                    rng.integers(len(_TURNS), size=2),
-                )
+                kinds = rng.integers(len(_INSTRUMENTS) + 1, size=2)
+                actions = rng.integers(len(_TURNS), size=2)
             if second % 8 == 0:
                 phase, step = second * len(_TISSUE) // SECONDS, int(rng.integers(len(_ORGAN_AT)))
                 tissue = texture(rng, list(_TISSUE.values())[phase], SIZE)

@@ -70,10 +70,8 @@ class TimmBackbone(nn.Module):
             norm.requires_grad_(False).eval()
         for conv, norm in self._foldable() if frozen_norm else []:
             # Scaling the kernel, and not the map, saves a pass and half of the stored maps.
-            conv.forward, norm.forward = (
-                partial(_convolve_folded, conv, norm),
-                nn.Identity().forward,
-            )
+            conv.forward = partial(_convolve_folded, conv, norm)
+            norm.forward = nn.Identity().forward
 
     def output_shape(self) -> dict[str, MapShape]:
         info = self.model.feature_info

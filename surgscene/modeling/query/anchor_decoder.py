@@ -103,10 +103,8 @@ class AnchorDecoder(nn.Module):
         levels = Levels(torch.cat(levels.split()[::-1], 1), levels.shapes[::-1])  # Fine first.
         selected, proposals = self.select(levels)
         with torch.no_grad():
-            x, box = (
-                selected.detach(),
-                self.first_boxes(selected, proposals, mask_features).detach(),
-            )
+            x = selected.detach()
+            box = self.first_boxes(selected, proposals, mask_features).detach()
         noisy = self.denoising(targets) if self.denoising and targets is not None else None
         allowed, first = None, 0
         if noisy:
