@@ -19,9 +19,13 @@ def _frames(height: int, width: int) -> list[np.ndarray]:
     return list(np.random.default_rng(0).integers(256, size=(2, height, width, 3), dtype=np.uint8))
 
 
-def predict(recipe: str, height: int = 512, width: int = 1024, batch: int = 1) -> Step:
+def predict(
+    recipe: str, height: int = 512, width: int = 1024, batch: int = 1, *overrides: str
+) -> Step:
     """From uint8 frames to full-size results, with 10 masks kept."""
-    predictor = Predictor.from_config(recipe, threshold=0, max_instances=10, device="cpu")
+    predictor = Predictor.from_config(
+        recipe, overrides=overrides, threshold=0, max_instances=10, device="cpu"
+    )
     frames = _frames(height, width)
     if batch > 1:  # As evaluation batches them.
         return lambda: predictor.inference([predictor.prepare(frames[0]) for _ in range(batch)])
@@ -64,10 +68,3 @@ def _clip() -> dict:
         "phase": 1,
         "step": 2,
     }
-
-
-def matrix_product() -> Step:
-    """The machine's arithmetic limit: 17.2 GFLOP in bfloat16."""
-    choose_device("cpu")
-    square = torch.randn(2048, 2048).bfloat16()
-    return lambda: square @ square

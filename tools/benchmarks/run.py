@@ -9,6 +9,7 @@ import json
 import resource
 import subprocess
 import sys
+from timeit import timeit
 
 from tabulate import tabulate
 from timing import seconds_per_call
@@ -37,6 +38,13 @@ GROUPS: dict[str, tuple[list[Case], list[Case]]] = {
         peer("forward", "mask2former"),
         [("ours", "predict", recipe, *size) for recipe in SEGMENTERS[::3] for size in FRAMES],
     ),
+    "growth": (  # The network itself on ten times the pixels.
+        [],
+        [
+            ("ours", "predict", SEGMENTERS[0], *size, 1, f"model.input_size={list(size)}")
+            for size in ((512, 1024), (1632, 3232))
+        ],
+    ),
     "tuned_peer": (
         peer("forward", "mask2former", forms=("openvino", "compiled")),
         [("ours", "predict", recipe) for recipe in SEGMENTERS[:2]],
@@ -61,17 +69,25 @@ GROUPS: dict[str, tuple[list[Case], list[Case]]] = {
         [],
         [("commands", name) for name in ("show_help", "first_prediction", "load_labels", "score")],
     ),
-    "limit": ([], [("ours", "matrix_product")]),
+    "playback": ([], [("commands", "predict_video", 60, 25, 5)]),
+    "long_video": ([], [("commands", "predict_video", length, 1, 0.2) for length in (1080, 10800)]),
+    "limit": ([], [("arithmetic", "matrix_product")]),
 }
 _results: dict[Case, dict[str, float] | None] = {}
 
 
 def measure_here(module: str, function: str, *arguments: object) -> None:
-    seconds = seconds_per_call(getattr(importlib.import_module(module), function)(*arguments))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**30 if sys.platform == "darwin" else 2**20
-    )
-    print(json.dumps({"seconds": seconds, "peak": peak}))
+    step = getattr(importlib.import_module(module), function)(*arguments)
+    once = function == "predict_video"  # Long, and it refuses to overwrite its own results.
+    result = {"seconds": timeit(step, number=1) if once else seconds_per_call(step)}
+    if once or module != "commands":  # A short command's peak would be that of its parent.
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN if once else resource.RUSAGE_SELF)
+        result["peak"] = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    if function in ("predict", "matrix_product"):
+        from arithmetic import gigaflop  # It imports surgscene, which a peer's process must not.
+
+        result["rate"] = gigaflop(step) / result["seconds"]
+    print(json.dumps(result))
 
 
 def measure(case: Case) -> dict[str, float] | None:
@@ -95,16 +111,17 @@ def report(group: str) -> None:
             " ".join(map(str, case)),
             result["seconds"],
             fastest and fastest / result["seconds"],
-            result["peak"],
+            result.get("peak"),
+            result.get("rate"),
         ]
         for case, result in (peers | ours).items()
     ]
     print(
         tabulate(
             rows,
-            [group, "seconds", "times the peer", "peak GiB"],
+            [group, "seconds", "times the peer", "peak GiB", "GFLOP/s"],
             "github",
-            ("", ".3f", ".2f", ".2f"),
+            ("", ".3f", ".2f", ".2f", ".0f"),
         ),
         end="\n\n",
         flush=True,
