@@ -53,6 +53,8 @@ def test_a_converted_checkpoint_gives_the_reference_outputs(shared, checkpoints,
             lambda _, __, out, part=part: seen.update({part: out})
         )
     network.decoder.layers[0].register_forward_hook(lambda _, args, __: seen.update(boxes=args[2]))
+    if hasattr(network.decoder, "token_head"):
+        network.decoder.token_head.register_forward_hook(lambda _, __, out: seen.update(tokens=out))
     expected = np.load(shared / "reference" / f"{file[:-4]}.outputs.npz")
     with torch.no_grad():
         found = network(torch.from_numpy(expected["image"])[None])
@@ -74,22 +76,16 @@ def test_a_converted_checkpoint_gives_the_reference_outputs(shared, checkpoints,
             "proposal_boxes": found.boxes[0, 0],
         }
         per_query |= {"initial_boxes": seen["boxes"][0], "boxes": found.boxes[-1, 0]}
-        # Two selected tokens tie to rounding, and may change places.
-        _, matched = linear_sum_assignment(cdist(expected["proposal_boxes"], found.boxes[0, 0]))
-        assert (matched != order).sum() <= 2 and np.abs(matched - order).max() <= 1
-        order = matched
+        # Tokens whose scores tie to rounding are selected in an order that depends on the CPU.
+        _, order = linear_sum_assignment(cdist(expected["proposal_boxes"], found.boxes[0, 0]))
+        scores = network.decoder.class_head(seen["tokens"][0]).amax(-1).topk(len(order)).values
+        torch.testing.assert_close(scores[order], scores, atol=2e-5, rtol=0)
     ours |= {name: values[order] for name, values in per_query.items()}
     assert ours.keys() == set(expected) - {"image"}
     for name, values in ours.items():
         np.testing.assert_allclose(values, expected[name], atol=1e-3, rtol=0, err_msg=name)
-    assert (
-        len(
-            Predictor(tmp_path / "model.safetensors", 0, 3)(np.zeros((9, 9, 3), np.uint8))[
-                "instances"
-            ]
-        )
-        == 3
-    )
+    predictor = Predictor(tmp_path / "model.safetensors", 0, 3)
+    assert len(predictor(np.zeros((9, 9, 3), np.uint8))["instances"]) == 3
 
 
 def test_tafe_starts_from_a_reference_checkpoint_at_a_url(
