@@ -34,17 +34,17 @@ def _mvit() -> torch.nn.Module:
 
 
 def _autocast(device: str, form: str) -> torch.autocast:
-    return torch.autocast(device, torch.bfloat16, enabled=form != "float32")
+    return torch.autocast(device, torch.bfloat16, enabled=form.endswith("bfloat16"))
 
 
 def forward(name: str, form: str, batch: int = 1, device: str = "cpu") -> Step:
-    """The forward pass only. `form` is float32, bfloat16, compiled (in bfloat16) or openvino."""
+    """The forward pass only. `form` is openvino, or [compiled] float32 or bfloat16."""
     model = (_mask2former() if name == "mask2former" else _mvit()).eval().to(device)
     shape = (3, *SIZE) if name == "mask2former" else (3, 16, 224, 224)
     inputs = torch.randn(batch, *shape, device=device)
     if form == "openvino":
         return _openvino(model, inputs)
-    run = torch.compile(model) if form == "compiled" else model
+    run = torch.compile(model) if form.startswith("compiled") else model
 
     def step() -> object:
         with torch.no_grad(), _autocast(device, form):

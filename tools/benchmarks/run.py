@@ -11,11 +11,14 @@ import subprocess
 import sys
 from timeit import timeit
 
+import torch
 from tabulate import tabulate
 from timing import seconds_per_call
 
 Case = tuple  # module, function, arguments...
-PRECISIONS = ("float32", "bfloat16")
+# An x86 CPU without bfloat16 emulates it, in about twice the time of float32.
+_EMULATED = torch.cpu._is_avx2_supported() and not torch.cpu._is_avx512_bf16_supported()
+PRECISIONS = ("float32",) if _EMULATED else ("float32", "bfloat16")
 SEGMENTERS = [
     f"endoscapes/{name}" for name in ("tafe_r50", "mask2former_r50", "tafe_r50_release", "tafe_rt")
 ]
@@ -46,7 +49,7 @@ GROUPS: dict[str, tuple[list[Case], list[Case]]] = {
         ],
     ),
     "tuned_peer": (
-        peer("forward", "mask2former", forms=("openvino", "compiled")),
+        peer("forward", "mask2former", forms=("openvino", *(f"compiled {p}" for p in PRECISIONS))),
         [("ours", "predict", recipe) for recipe in SEGMENTERS[:2]],
     ),
     "batch": (
