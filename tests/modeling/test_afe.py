@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from helpers import model_of, shake
 
 from surgscene.modeling.query.afe import AFE
+from surgscene.modeling.query.attention import FeedForward
 
 
 def by_the_equations(afe, x):
@@ -70,3 +71,14 @@ def test_recomputing_keeps_the_gradients():
         return torch.autograd.grad(found.logits.square().mean(), list(network.encoder.parameters()))
 
     torch.testing.assert_close(gradients("true"), gradients("false"))
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_the_feed_forward_block_gives_the_same_in_pieces(recompute):
+    layer = FeedForward(8, 4096, recompute).double()
+    x = torch.randn(2, layer.block + 7, 8, dtype=torch.float64, requires_grad=True)
+    results = [
+        (y, *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()]))
+        for y in (layer(x), layer.norm(x + layer.mlp(x)))
+    ]
+    torch.testing.assert_close(*results)

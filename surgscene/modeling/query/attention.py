@@ -10,6 +10,8 @@ from ...ops.attention import attention
 from ..layers import MLP, merge_heads, run, split_heads
 from .structures import Levels
 
+_CPU_HIDDEN_VALUES = 2**21  # Held at once, so that they stay in cache.
+
 
 def xavier(*modules: nn.Module) -> None:
     for module in modules:
@@ -23,12 +25,18 @@ def xavier(*modules: nn.Module) -> None:
 class FeedForward(nn.Module):
     def __init__(self, width: int, hidden: int, recompute: bool = False) -> None:
         super().__init__()
-        self.recompute = recompute
+        self.recompute, self.block = recompute, _CPU_HIDDEN_VALUES // hidden
         self.mlp = MLP(width, hidden, width)
         self.norm = nn.LayerNorm(width)
         xavier(self)
 
     def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu or torch.compiler.is_exporting() or x[..., 0].numel() <= self.block:
+            return self._add(x)
+        blocks = x.flatten(0, -2).split(self.block)
+        return torch.cat([self._add(tokens) for tokens in blocks]).view(x.shape)
+
+    def _add(self, x: Tensor) -> Tensor:
         return self.norm(x + run(self.mlp, x, self.recompute))
 
 
