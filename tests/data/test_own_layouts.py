@@ -75,6 +75,14 @@ def test_a_cvat_export(cvat):
     assert np.array_equal(rle.decode(brush["segmentation"]), ring())
 
 
+@pytest.mark.parametrize(("folder", "video"), [("case1/", "case1"), ("", "data")])
+def test_numbered_frames_of_one_video_take_their_folders_name(tmp_path, folder, video):
+    names = [f"{folder}000000.png", f"{folder}000050.png"]
+    frames(tmp_path / "data/images/default", names)
+    coco(tmp_path / "data", names)
+    assert read_folder(tmp_path / "data").videos() == [video]
+
+
 def test_a_label_studio_export_names_frames_by_paths_of_another_machine(tmp_path):
     frames(tmp_path / "images", ["0a1b2c3d-op1_005.png", "ffee0011-op1_009.png"])
     coco(

@@ -63,12 +63,12 @@ def name_videos(dataset: Dataset, root: Path) -> None:
     def prefix_of(record: Record) -> str:
         # Label Studio puts a random tag before the name of each upload.
         stem = re.sub(r"^[0-9a-f]{8}-", "", Path(record["file_name"]).stem)
-        return re.sub(r"(?i)[\W_]*(frame)?[\W_]*\d+\D*$", "", stem) or root.name
+        return re.sub(r"(?i)[\W_]*(frame)?[\W_]*\d+\D*$", "", stem) or folder_of(record)
 
     unnamed = [record for record in dataset.records if not record["video"]]
     by_folder = len({folder_of(record) for record in unnamed}) > 1
     for record in unnamed:
-        record["video"] = (folder_of(record) if by_folder else "") or prefix_of(record)
+        record["video"] = (folder_of(record) if by_folder else "") or prefix_of(record) or root.name
     source = "folders" if by_folder else "file names" if unnamed else "video_id"
     dataset.notes.append(
         f"Videos, from {source}: {abridge(sorted(dataset.videos(), key=natural_order), 8)}."
