@@ -9,6 +9,8 @@ import json
 import resource
 import subprocess
 import sys
+from os.path import relpath
+from pathlib import Path
 from timeit import timeit
 
 import torch
@@ -21,6 +23,17 @@ _EMULATED = torch.cpu._is_avx2_supported() and not torch.cpu._is_avx512_bf16_sup
 PRECISIONS = ("float32",) if _EMULATED else ("float32", "bfloat16")
 SEGMENTERS = [
     f"endoscapes/{name}" for name in ("tafe_r50", "mask2former_r50", "tafe_r50_release", "tafe_rt")
+]
+TABLE_V = [
+    Path(__file__).parents[2] / f"projects/HCT/configs/table{name}.py"
+    for name in (
+        "2_baseline",
+        "2_hram_icl",
+        "5_no_adapter",
+        "5_spatial",
+        "5_temporal",
+        "5_hct_plus",
+    )
 ]
 FRAMES = [(480, 854), (1024, 1280), (2160, 3840), (731, 1297)]
 
@@ -68,6 +81,7 @@ GROUPS: dict[str, tuple[list[Case], list[Case]]] = {
         peer("training_step", "mvit", 4),
         [("ours", "training_step", f"psi_ava/{name}", 4) for name in ("hct", "hct_plus")],
     ),
+    "table_v": ([], [("ours", "training_step", relpath(config), 4) for config in TABLE_V]),
     "commands": (
         [],
         [("commands", name) for name in ("show_help", "first_prediction", "load_labels", "score")],
