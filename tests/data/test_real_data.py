@@ -84,36 +84,18 @@ def test_tapir_features_import(tmp_path, capsys):
         entries.append(
             {"file_name": f"{record['video']}/{record['frame']:05}.jpg", "bboxes": features}
         )
-    torch.save({"features": entries}, tmp_path / "box_features.pth")
-    succeed(
-        "propose",
-        "--tapir",
-        tmp_path / "box_features.pth",
-        "--dataset",
-        name,
-        "-o",
-        tmp_path / "out",
-    )
+    file = tmp_path / "box_features.pth"
+    command = ["propose", "--tapir", file, "--dataset", name, "-o", tmp_path / "out"]
+    torch.save({"features": entries}, file)
+    succeed(*command)
     folder = ProposalFolder(tmp_path / "out")
     folder.require(records)
     frame = folder.read("CASE021")[1]
     assert frame["is_truth"].tolist() == [False] * 2 + [True] * 3 and frame["scores"].min() >= 0.75
     np.testing.assert_allclose(frame["features"][:, 9], frame["boxes"][:, 0], atol=1e-4)
 
-    torch.save({"features": entries[1:]}, tmp_path / "box_features.pth")
-    refused(
-        capsys,
-        cli(
-            "propose",
-            "--tapir",
-            tmp_path / "box_features.pth",
-            "--dataset",
-            name,
-            "-o",
-            tmp_path / "out",
-        ),
-        "CASE002 frame 1",
-    )
+    torch.save({"features": entries[1:]}, file)
+    refused(capsys, cli(*command), "CASE002 frame 1")
 
 
 def test_cholect50(real_data):
