@@ -6,8 +6,8 @@ import torch
 from peers import Step
 from torch.utils.flop_counter import FlopCounterMode
 
-from surgscene.hardware import choose_device, choose_precision
-from surgscene.ops.packed import packed_forward
+from surgscene.hardware import choose_device
+from surgscene.modeling.inference import Inference
 
 
 def _linear(x: torch.Size, *_: object, out_shape: torch.Size) -> int:
@@ -35,8 +35,7 @@ def gigaflop(step: Step) -> float:
 
 
 def matrix_product() -> Step:
-    """The limit: one large product with laid-out weights, in the precision that models run in."""
-    precision = choose_precision(choose_device("cpu"))
-    layer = torch.nn.Linear(2048, 2048, dtype=precision).requires_grad_(False)
-    forward, rows = packed_forward(layer), torch.randn(2048, 2048, dtype=precision)
-    return lambda: forward(rows)
+    """The limit: one large product, run as a model's layers are."""
+    inference = Inference(torch.nn.Linear(2048, 2048), choose_device("cpu"))
+    rows = torch.randn(2048, 2048, dtype=inference.precision)
+    return lambda: inference.run(inference.model, rows)
