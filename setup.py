@@ -24,6 +24,7 @@ setup(
     # Detectron2 is not on PyPI, where its name may be a stranger's: see docs/install.md.
     install_requires=[
         "av>=14.1",
+        "filelock>=4.2",
         "fvcore",
         "iopath",
         "jinja2",

@@ -8,12 +8,12 @@ import torch
 
 from ..errors import UserError
 from ..files import atomic_write, check_format, format_header
+from ..modeling.migrations import FORMAT_VERSION
 from ..modeling.model_file import load_exactly
 from ..modeling.weights import read_checkpoint
 from ..tensor_file import fingerprint
 from .trainer import Trainer
 
-FORMAT_VERSION = 1
 POINTER = "last_checkpoint"
 
 

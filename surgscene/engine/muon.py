@@ -26,6 +26,10 @@ class MuonAdamW(torch.optim.AdamW):
         self.momentum = momentum
         self._step_supports_amp_scaling = False  # The scaler must unscale for both kinds of step.
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # AdamW's own would look for a step count in the state of the hidden matrices too.
+        torch.optim.Optimizer.__setstate__(self, state)
+
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:

@@ -8,30 +8,34 @@ from torch import nn
 
 
 def parameter_groups(
-    model: nn.Module, base_lr: float, backbone_lr_factor: float = 0.1, layer_decay: float = 1.0
+    model: Any, base_lr: float, backbone_lr_factor: float = 0.1, layer_decay: float = 1.0
 ) -> list[dict[str, Any]]:
     """Norms, biases and embeddings get no weight decay. "hidden" groups are for `MuonAdamW`.
 
     Args:
         backbone_lr_factor: scales the rate of the pretrained backbone or trunk.
-        layer_decay: scales it again for each transformer block further from the output.
+        layer_decay: scales it again for each of its blocks further from the output.
     """
-    trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
-    pretrained = re.compile(r"(backbone\.(model|stem|res\d)|trunk\.(blocks|conv_proj))\b")
-    depths = {name: _block_index(name) for name in trained if pretrained.search(name)}
+    return grouped(model, _backbone_depths(model), base_lr, backbone_lr_factor, layer_decay)
+
+
+def grouped(
+    model: nn.Module, depths: dict[str, int], base_lr: float, factor: float, decay: float
+) -> list[dict[str, Any]]:
+    """`depths` names the backbone's trained parameters, each with the number of its block."""
     deepest = max(depths.values(), default=0)
     groups = defaultdict(list)
-    for name, parameter in trained.items():
-        factor = (
-            backbone_lr_factor * layer_decay ** (deepest - depths[name]) if name in depths else 1
-        )
+    for name, parameter in model.named_parameters():
+        if not parameter.requires_grad:
+            continue
+        rate = base_lr * (factor * decay ** (deepest - depths[name]) if name in depths else 1)
         plain = parameter.dim() < 2 or re.search(
             r"embed|query_(content|position)|_token|rel_pos", name
         )
         # Narrow matrices read the image or give an output; they are not hidden layers.
         hidden = not plain and name not in depths and min(parameter.flatten(1).shape) >= 64
         hidden = hidden and not re.search(r"offsets|\.mix\.|class_head", name)
-        groups[base_lr * factor, bool(plain), hidden].append(parameter)
+        groups[rate, bool(plain), hidden].append(parameter)
     return [
         {"params": parameters, "lr": rate, "hidden": hidden}
         | ({"weight_decay": 0.0} if plain else {})
@@ -39,6 +43,13 @@ def parameter_groups(
     ]
 
 
-def _block_index(name: str) -> int:
-    found = re.search(r"blocks\.(\d+)\.", name)
-    return int(found[1]) + 1 if found else 0
+def _backbone_depths(model: Any) -> dict[str, int]:
+    """A stem has depth 0, and what follows a block, such as a last norm, has that block's."""
+    pretrained = {id(parameter) for parameter in model.backbone_parameters()}
+    blocks: set[str] = set()
+    depths = {}
+    for name, parameter in model.named_parameters():
+        if id(parameter) in pretrained:
+            blocks.update(re.findall(r".*blocks\.\d+\.", name))
+            depths |= {name: len(blocks)} if parameter.requires_grad else {}
+    return depths

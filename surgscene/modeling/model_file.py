@@ -10,9 +10,9 @@ from .. import __version__
 from ..errors import UserError, abridge
 from ..files import PathLike
 from ..tensor_file import read_header, read_tensors, write_tensors
+from .migrations import FORMAT_VERSION, migrated
 from .parts import build
 
-FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 SHIPPED = Path(__file__).parents[1] / "weights" / "tafe_rt.safetensors"
 
@@ -36,7 +36,7 @@ def model_header(path: PathLike) -> dict[str, Any]:
     described = header.get("model")
     if not isinstance(described, dict) or not {"part", "classes", "input_size"} <= described.keys():
         raise UserError(f"{path} is damaged: its header does not describe a model.")
-    return header
+    return header | {"model": migrated(described, int(header["format_version"]))}
 
 
 def load_model(path: PathLike) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import timm
-from timm.models import is_model_in_modules, split_model_name_tag
+from timm.models import FeatureInfo, is_model_in_modules, split_model_name_tag
 from torch import Tensor, nn
 
 from ...errors import UserError, suggest
@@ -17,6 +17,21 @@ from ...ops.attention import has_fused_attention
 class MapShape(NamedTuple):
     channels: int
     stride: int
+
+
+class _VitMaps(nn.Module):
+    """What `features_only` makes of a plain ViT, except that this can keep its last norm."""
+
+    def __init__(self, model: Any, blocks: list[int] | int, last_norm: bool) -> None:
+        super().__init__()
+        self.model = model
+        self.blocks = model.prune_intermediate_layers(blocks, prune_norm=not last_norm)
+        self.feature_info = FeatureInfo(model.feature_info, tuple(self.blocks))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.model.forward_intermediates(
+            images, indices=self.blocks, norm=True, intermediates_only=True
+        )
 
 
 class TimmBackbone(nn.Module):
@@ -30,6 +45,7 @@ class TimmBackbone(nn.Module):
             Other sizes work too, at the cost of resampling it.
         frozen_blocks: for a plain ViT, this many blocks and what precedes them do not train.
         stages: keeps only this many of the first maps, where no level reads the later ones.
+        last_norm: a plain ViT's tokens pass its last norm, as they did in pretraining.
     """
 
     def __init__(
@@ -40,25 +56,15 @@ class TimmBackbone(nn.Module):
         position_size: Sequence[int] | None = None,
         frozen_blocks: int = 0,
         stages: int | None = None,
+        last_norm: bool = True,
     ) -> None:
         super().__init__()
         self.architecture = split_model_name_tag(name)[0]
         if not timm.is_model(self.architecture):
             hint = suggest(self.architecture, timm.list_models())
             raise UserError(f"timm has no model {self.architecture!r}. {hint}")
-        self.options: dict[str, Any] = {"features_only": True}
-        if is_model_in_modules(self.architecture, ["vision_transformer", "eva", "deit"]):
-            self.options |= {"dynamic_img_size": True, "out_indices": 1}
-            self.options |= {"img_size": tuple(position_size)} if position_size else {}
-        elif is_model_in_modules(self.architecture, ["swin_transformer", "swin_transformer_v2"]):
-            self.options["strict_img_size"] = False
-        self.options |= {"out_indices": tuple(range(stages))} if stages else {}
-        model: Any = timm.create_model(
-            self.architecture, drop_path_rate=drop_path or None, **self.options
-        )
-        self.model = model
-        if "dynamic_img_size" in self.options:
-            model.norm = True  # A ViT's tokens are meant to be read through its last norm.
+        self.position_size, self.stages, self.last_norm = position_size, stages, last_norm
+        self.model = model = self._create(self.architecture, drop_path_rate=drop_path or None)
         if frozen_blocks:
             self.requires_grad_(False)
             for trained in (model.model.blocks[frozen_blocks:], model.model.norm):
@@ -72,6 +78,17 @@ class TimmBackbone(nn.Module):
             # Scaling the kernel, and not the map, saves a pass and half of the stored maps.
             conv.forward = partial(_convolve_folded, conv, norm)
             norm.forward = nn.Identity().forward
+
+    def _create(self, name: str, **options: Any) -> Any:
+        kept = tuple(range(self.stages or 0))
+        if is_model_in_modules(self.architecture, ["vision_transformer", "eva", "deit"]):
+            options |= {"img_size": tuple(self.position_size)} if self.position_size else {}
+            whole = timm.create_model(name, num_classes=0, dynamic_img_size=True, **options)
+            return _VitMaps(whole, list(kept) or 1, self.last_norm)
+        if is_model_in_modules(self.architecture, ["swin_transformer", "swin_transformer_v2"]):
+            options["strict_img_size"] = False
+        options |= {"out_indices": kept} if kept else {}
+        return timm.create_model(name, features_only=True, **options)
 
     def output_shape(self) -> dict[str, MapShape]:
         info = self.model.feature_info
@@ -100,7 +117,7 @@ class TimmBackbone(nn.Module):
         """The weights of a hub model, or of a folder saved from the hub, under our names."""
         name = f"local-dir:{source}" if Path(source).is_dir() else source
         try:
-            model = timm.create_model(name, pretrained=True, **self.options)
+            model = self._create(name, pretrained=True)
         except (OSError, RuntimeError, ValueError) as error:
             raise UserError(
                 f"Could not get the pretrained weights timm://{source} ({error}). Without a "

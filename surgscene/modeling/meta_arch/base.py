@@ -1,6 +1,6 @@
 """What the engine and the predictor ask of every model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,14 @@ from ...ops.masks import mask_boxes
 STRAY_SHARE = 0.02  # A detached speck below this share of a mask stays outside its box.
 
 Batch = list[dict[str, Any]]
+
+# Parts that add new layers round a backbone, each with the attribute that holds it.
+_WRAPPERS = {
+    "WithDetail": "backbone",
+    "_BottomUp": "backbone",
+    "FPN": "bottom_up",
+    "SimpleFeaturePyramid": "net",
+}
 
 
 class Model(nn.Module):
@@ -40,6 +48,15 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def backbone_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that come from pretraining, and so learn at the backbone's rate."""
+        return unwrapped(self.network.backbone).parameters()
+
+
+def unwrapped(backbone: nn.Module) -> nn.Module:
+    inner = _WRAPPERS.get(type(backbone).__name__)
+    return unwrapped(getattr(backbone, inner)) if inner else backbone
 
 
 def frame_size(item: dict[str, Any]) -> tuple[int, int]:

@@ -1,18 +1,19 @@
 """HCT on clips."""
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from detectron2.structures import Boxes, Instances
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import box_iou
 
 from ..hct.criterion import TaskCriterion, TaskLabel
+from ..hct.frame_trunk import FrameTrunk
 from ..hct.network import BOX_TASKS, HCT, Proposals, TaskOutputs
-from .base import Batch, Model
+from .base import Batch, Model, unwrapped
 
 MATCH_IOU = 0.5  # From which a box takes a true box's labels; the metric's own threshold.
 CACHED_FRAMES = 8192
@@ -57,6 +58,12 @@ class VideoModel(Model):
         self.detector_id = detector_id
         self.keeps_features = False  # Adds each task's pooled `features` to the results.
         self._encoded: OrderedDict[Any, Tensor] = OrderedDict()
+
+    def backbone_parameters(self) -> Iterable[nn.Parameter]:
+        trunk = self.network.trunk
+        if isinstance(trunk, FrameTrunk):
+            return unwrapped(trunk.backbone).parameters()
+        return [p for name, p in trunk.named_parameters() if not name.startswith("adapters.")]
 
     def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
         clips = torch.stack([self._encode(item)[item["clip"]] for item in batch])
