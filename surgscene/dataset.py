@@ -1,13 +1,18 @@
 """A labelled data set, as readers give it and as loaders and metrics take it."""
 
+import hashlib
+import json
 from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from os.path import basename
 from typing import Any, Self
 
 import numpy as np
 
 from .errors import UserError, abridge
+from .files import file_digest
+from .names import positions
 
 IGNORE = 255  # In a label map: a pixel with no label.
 WORKFLOW_TASKS = ("phase", "step", "instrument", "action")
@@ -20,7 +25,8 @@ class Dataset:
     """Frames and their labels.
 
     Attributes:
-        records: Detectron2 dataset dicts, with `video` and `frame` added. A missing label key
+        records: Detectron2 dataset dicts, with `video` and `frame` added, and `dataset` if they
+            were loaded by a name. A missing label key
             means unlabelled; an empty list means labelled and empty. The label keys are
             `annotations` (each with `bbox` as x, y, width, height, `category_id`, and maybe
             `segmentation` and `actions`), `sem_seg_file_name` with `palette`, `phase` and `step`.
@@ -68,12 +74,13 @@ class Dataset:
         return dataset
 
     def _renumbered(self, kind: str, names: list[str]) -> Self:
-        if unknown := [name for name in self.classes[kind] if name not in names]:
+        found = list(zip(self.classes[kind], positions(self.classes[kind], names), strict=True))
+        if unknown := [name for name, index in found if index is None]:
             raise UserError(
                 f"{self.name} has classes that the model lacks: {abridge(unknown)}. The model's "
                 f"are {abridge(names, 20)}."
             )
-        new = {IGNORE: IGNORE} | dict(enumerate(map(names.index, self.classes[kind])))
+        new = {IGNORE: IGNORE} | {old: index for old, (_, index) in enumerate(found)}
         records = deepcopy(self.records)
         for record in records:
             if kind in record:
@@ -84,7 +91,7 @@ class Dataset:
                 if kind in ("instances", "instrument"):
                     item["category_id"] = new[item["category_id"]]
                 elif kind == "action":
-                    item["actions"] = [new[index] for index in item["actions"]]
+                    item["actions"] = [new[index] for index in item.get("actions", [])]
         return replace(self, records=records, classes=self.classes | {kind: names}, category_ids=[])
 
     def label_counts(self) -> dict[str, np.ndarray]:
@@ -98,6 +105,19 @@ class Dataset:
             for kind, names in self.classes.items()
             if kind in labels
         }
+
+    def label_digest(self, task: str) -> str:
+        """Changes with any label of `task` or its frame's name, but not when the folder moves."""
+        digest = hashlib.sha256(json.dumps(self.classes_for(task)).encode())
+        for record in self.labelled_for(task):
+            labels = [record.get(key) for key in ("video", "frame", "annotations", "phase", "step")]
+            if "sem_seg_file_name" in record:
+                labels += [
+                    file_digest(record["sem_seg_file_name"]),
+                    sorted(record["palette"].items()),
+                ]
+            digest.update(json.dumps([basename(record["file_name"]), labels], default=str).encode())
+        return digest.hexdigest()[:16]
 
     def videos(self) -> list[str]:
         return sorted({record["video"] for record in self.records})

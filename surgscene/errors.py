@@ -1,5 +1,6 @@
 """The error that commands show as one message, with no traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -8,15 +9,23 @@ from importlib.util import find_spec
 class UserError(Exception):
     """Something that the user can put right. The message names the cause."""
 
-    exit_status = 1
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
 
 
-class Interrupted(UserError):
-    """A job stopped by a signal, after it put its work in safety."""
+class Interrupted(BaseException):
+    """A signal stopped the job. As with Ctrl-C, no handler of errors catches this."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.exit_status = 128 + signal_number
+
+
+def without_secrets(text: str) -> str:
+    """Hides the login and the query of each URL, also of one that was mistyped or made a path."""
+    text = re.sub(r"(\w{2}:/+)[^\s/]*:\S*@|(\w{2}:/+)[^\s/]*@", r"\1\2***@", text)
+    text = re.sub(r"(?<!\S)[^\s:/]+:[^\s/\\]+@", "***@", text)
+    return re.sub(r"(\w{2}:/[^\s?]*\?)\S+", r"\1***", text)
 
 
 def require_detectron2() -> None:

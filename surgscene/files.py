@@ -1,18 +1,24 @@
 """Reading users' text files and writing files that survive a crash."""
 
+import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from .errors import UserError
 
 PathLike = str | os.PathLike[str]
 
 MAX_LABEL_BYTES = 2**30  # Twice the instance labels of COCO's own training set.
+_LOCK_FILE = ".lock"
+_SAMPLE_BYTES = 2**16
 
 
 @contextmanager
@@ -30,20 +36,57 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Makes the folder, and keeps other commands from writing it. A kill frees the lock too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK_FILE).acquire(blocking=wait)
+    except Timeout as error:
+        raise UserError(
+            f"Another command is writing {folder}. Wait for it, or choose another folder."
+        ) from error
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows keeps an open file.
+                (folder / _LOCK_FILE).unlink()
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[None]:
+    """As `locked`, for a folder that must be empty."""
+    with locked(folder):
+        if any(path.name != _LOCK_FILE for path in folder.iterdir()):
+            raise UserError(f"{folder} is not empty; choose another folder.")
+        yield
+
+
 def folder_made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     """Has `fill` write the folder unless it exists. It appears whole or not at all."""
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial", dir=folder.parent) as scratch:
-            partial = Path(scratch, folder.name)
-            partial.mkdir(mode=0o700)  # It may hold frames of patients.
-            fill(partial)
-            try:
+    if folder.exists():
+        return folder
+    with locked(folder.parent, wait=True):
+        for abandoned in folder.parent.glob(".partial????????/"):  # By a process that was killed.
+            shutil.rmtree(abandoned, ignore_errors=True)
+        if not folder.exists():  # Another process may have been faster.
+            with tempfile.TemporaryDirectory(prefix=".partial", dir=folder.parent) as scratch:
+                partial = Path(scratch, folder.name)
+                partial.mkdir(mode=0o700)  # It may hold frames of patients.
+                fill(partial)
                 partial.rename(folder)
-            except OSError:
-                if not folder.exists():  # Otherwise another process was faster.
-                    raise
     return folder
+
+
+def file_digest(path: PathLike) -> str:
+    """SIZE-HASH, which tells a recording from others at the same small cost for any size."""
+    size, digest = os.stat(path).st_size, hashlib.sha256()
+    with open(path, "rb") as file:
+        for start in sorted({0, size // 2, max(0, size - _SAMPLE_BYTES)}):
+            file.seek(start)
+            digest.update(file.read(_SAMPLE_BYTES))
+    return f"{size}-{digest.hexdigest()[:12]}"
 
 
 def cache_folder() -> Path:

@@ -1,33 +1,88 @@
 """Choosing the device and the precision."""
 
 import ctypes
+import os
 import platform
+import re
+import shutil
+import subprocess
+import warnings
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 
 import torch
 
 from .errors import UserError
 
+_OTHER_BUILD = "Install a PyTorch that fits it (docs/install.md), or ask for the device cpu."
 
-def choose_device(name: str = "auto") -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+
+def choose_device(name: str = "auto", training: bool = False) -> torch.device:
+    """Beside a GPU that cannot be used, "auto" refuses to train, and predicts with a warning."""
     try:
-        device = torch.device(name)
-    except RuntimeError as error:
-        raise UserError(f"Unknown device {name!r}: use auto, cpu, cuda or cuda:N.") from error
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        device = torch.device("cuda" if name == "auto" else name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise UserError(f"surgscene cannot run on {name!r}: use auto, cpu, cuda or cuda:N.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count() > 0:
         raise UserError(f"Device {name} was asked for, but PyTorch sees no such GPU.")
+    if device.type == "cuda" and (cause := _why_unusable(device)):
+        present = torch.cuda.device_count() or _has_nvidia_gpu()
+        fault = f"This machine has an NVIDIA GPU, but {cause}. {_OTHER_BUILD}"
+        if present and (training or name != "auto"):
+            raise UserError(fault)
+        if name != "auto":
+            raise UserError(f"Device {name} was asked for, but PyTorch sees no such GPU.")
+        if present:
+            warnings.warn(f"Running on the CPU. {fault}", stacklevel=2)
+        device = torch.device("cpu")
     if device.type == "cpu":
         _keep_freed_memory()
     return device
+
+
+def _why_unusable(device: torch.device) -> str | None:
+    if not torch.backends.cuda.is_built():
+        return f"PyTorch {torch.__version__} was built without CUDA"
+    try:
+        # Starting CUDA fails on an old driver. It takes no memory of the GPU, as a trial sum would.
+        major, minor = torch.cuda.get_device_capability(device)
+    except RuntimeError as error:
+        return f"PyTorch {torch.__version__} cannot start CUDA: {str(error).rstrip('.')}"
+    built = [
+        int(n) for n in re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    ]
+    as_source = any(name.startswith("compute") for name in torch.cuda.get_arch_list())
+    # Compiled code runs on later GPUs of its major version, and source on any later one.
+    if built and not any(
+        n <= 10 * major + minor and (as_source or n // 10 == major) for n in built
+    ):
+        return f"PyTorch {torch.__version__} has no code for its architecture, sm_{major}{minor}"
+    return None
+
+
+def _has_nvidia_gpu() -> bool:
+    """Unless the user has hidden it."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+        return False
+    answer = subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout
+    return answer.startswith(b"GPU") or b"mismatch" in answer  # A driver awaiting a restart.
+
+
+@cache
+def cpu_has(feature: str) -> bool:
+    """For "avx512_bf16" or "amx_tile". Newer releases of PyTorch have a public way to ask."""
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get(feature))
+    return getattr(torch.cpu, f"_is_{feature}_supported", lambda: False)()
 
 
 def choose_precision(device: torch.device, mixed: bool = True) -> torch.dtype:
     """The 16-bit type that the device computes natively, else float32."""
     if mixed and device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    if mixed and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+    if mixed and device.type == "cpu" and cpu_has("avx512_bf16"):
         return torch.bfloat16
     return torch.float32
 
@@ -40,14 +95,16 @@ def place(model: torch.nn.Module, device: torch.device) -> torch.nn.Module:
     return model
 
 
-def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
+def autocast(device: torch.device, precision: torch.dtype) -> AbstractContextManager[object]:
+    if not torch.amp.is_autocast_available(device.type):
+        return nullcontext()
     enabled = precision != torch.float32
     return torch.autocast(device.type, precision if enabled else None, enabled)
 
 
 def full_precision(like: torch.Tensor) -> AbstractContextManager[object]:
     """For coordinates, matching and losses: bfloat16 turns 1277 into 1280."""
-    return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)
+    return autocast(like.device, torch.float32)
 
 
 def _keep_freed_memory() -> None:

@@ -138,12 +138,12 @@ def natural_order(path: PathLike) -> list[tuple[int, str]]:
     return [(int(part), "") if index % 2 else (0, part) for index, part in enumerate(parts)]
 
 
-def list_files(folder: Path, suffixes: set[str]) -> list[Path]:
+def list_files(folder: Path, suffixes: set[str] | None = None) -> list[Path]:
     """In natural order, through subfolders, without the hidden files that systems leave."""
     found = [
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
+        if (suffixes is None or path.suffix.lower() in suffixes)
         and not path.is_dir()
         and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
     ]

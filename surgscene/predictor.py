@@ -11,7 +11,7 @@ from .files import PathLike
 from .hardware import choose_device
 from .images import check_size
 from .modeling.inference import Inference
-from .modeling.model_file import find_model, load_model
+from .modeling.model_file import load_model
 from .modeling.parts import build, describe
 from .modeling.stream import ClipStream
 
@@ -20,7 +20,8 @@ class Predictor:
     """Hides preprocessing, device and precision.
 
     Args:
-        model: a model file or a run folder; by default the shipped model.
+        model: a model file, a run folder, a checkpoint or a module, which is left as it is. By
+            default the shipped model.
         threshold: the least score of a returned instance. By default the model's own.
         max_instances: the most instances returned per frame.
         device: "auto", "cpu", "cuda" or "cuda:N".
@@ -38,10 +39,16 @@ class Predictor:
         require_detectron2()
         if not 0 <= (threshold or 0) <= 1 or max_instances < 1:
             raise UserError("threshold must be from 0 to 1, and max_instances at least 1.")
-        self.model = model if hasattr(model, "network") else load_model(find_model(model))
+        is_module = hasattr(model, "network")
+        self.inference = Inference(
+            model if is_module else load_model(model),
+            choose_device(device),
+            mixed_precision,
+            in_place=not is_module,
+        )
+        self.model = self.inference.model
         self.model.threshold = self.model.usual_threshold if threshold is None else threshold
         self.model.max_instances = max_instances
-        self.inference = Inference(self.model, choose_device(device), mixed_precision)
 
     @classmethod
     def from_config(

@@ -1,30 +1,52 @@
-"""Stopping at a safe point."""
+"""Stopping at a safe point, and how a command ends."""
 
 import signal
+import sys
 import threading
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+from .errors import Interrupted, UserError
 
 
-class StopRequest:
+@contextmanager
+def on_signals(handler: Callable[[int], None]) -> Iterator[None]:
+    """Ctrl-C and SIGTERM call `handler` with their number. Only the main thread can ask that."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                earlier = signal.signal(number, lambda received, _: handler(received))
+                restore.callback(signal.signal, number, earlier)
+        yield
+
+
+class StopRequest(ExitStack):
     """While entered, Ctrl-C and SIGTERM only set `signal`, for the job to act on."""
 
-    def __init__(self) -> None:
-        self.signal = 0
-        self._handlers: dict[int, Any] = {}
+    signal = 0
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            self._handlers = {
-                s: signal.signal(s, self._note) for s in (signal.SIGINT, signal.SIGTERM)
-            }
+        self.enter_context(on_signals(lambda number: setattr(self, "signal", number)))
         return self
 
-    def _note(self, number: int, _frame: object) -> None:
-        self.signal = number
 
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+def exit_status(job: Callable[[], object]) -> int:
+    """Runs a command's job, and reports its end. A signal unwinds it, so that it tidies up."""
+
+    def interrupt(number: int) -> None:
+        raise Interrupted("Stopped.", number)
+
+    try:
+        with on_signals(interrupt):
+            job()
+    except (UserError, OSError) as error:  # The latter: a full disk, or a read-only folder.
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        return stop.exit_status
+    return 0
 
 
 def leave_signals_to_the_parent(_worker: int) -> None:

@@ -7,5 +7,5 @@ model.classes = dict(CLASSES)
 # Only plain and mirrored frames, whose features are then computed once.
 dataloader.train.mapper.augmentation.update(scale=[1.0, 1.0], colour=0.0)
 train.init_checkpoint = "timm://${model.network.trunk.backbone.name}"
-train.update(max_iter=300, eval_period=0, balance_classes=True)
+train.update(max_iter=300, eval_period=0)
 model.box_threshold = 0.2  # A detector that trained for minutes is seldom as sure as 0.75.

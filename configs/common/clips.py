@@ -31,5 +31,5 @@ train.update(
     clip_norm=1.0,
     proposals=None,  # The folder that `surgscene propose` wrote.
     tasks=None,  # Such as [phase,step]. None: all that the data has.
-    balance_classes=False,  # Weigh classes by their training counts.
+    balance_classes=True,  # The weighted losses of section III-E, by the training counts.
 )

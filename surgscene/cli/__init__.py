@@ -4,13 +4,12 @@ imports what it needs only when it runs, so that `--help` answers at once.
 
 import argparse
 import io
-import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 
 from .. import __version__
-from ..errors import UserError
+from ..signals import exit_status
 from . import check, convert, evaluate, export, predict, propose, score, train
 
 COMMANDS = (predict, train, evaluate, score, check, propose, convert, export)
@@ -40,11 +39,4 @@ def run_command(
     arguments = parser.parse_intermixed_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a class's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        command.run(arguments)
-    except (UserError, OSError) as error:  # The latter: a full disk, or a read-only folder.
-        print(f"error: {error}", file=sys.stderr)
-        return getattr(error, "exit_status", 1)
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    return 0
+    return exit_status(lambda: command.run(arguments))

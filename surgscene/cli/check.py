@@ -2,7 +2,6 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +27,7 @@ def run(arguments: Namespace) -> None:
     from ..data.datasets import load_dataset
     from ..data.own import read_folder
     from ..data.own.splits import choose_videos, split_videos
+    from ..files import locked
     from ..visualization.contact_sheet import write_contact_sheet
 
     if arguments.data:
@@ -42,11 +42,13 @@ def run(arguments: Namespace) -> None:
         splits = {name: load_dataset(name) for name in arguments.dataset}
     findings = check(splits)
     notes = list(dict.fromkeys(message for dataset in splits.values() for message in dataset.notes))
-    for part, dataset in splits.items():
-        if write_contact_sheet(path := arguments.output / f"contact_sheet_{part}.jpg", dataset):
-            note(f"Wrote {path}.")
+    with locked(arguments.output):
+        for part, dataset in splits.items():
+            if write_contact_sheet(path := arguments.output / f"contact_sheet_{part}.jpg", dataset):
+                note(f"Wrote {path}.")
     if arguments.json:
-        print(json.dumps(asdict(findings) | {"notes": notes}))
+        shown = {key: value for key, value in vars(findings).items() if key != "sampled"}
+        print(json.dumps(shown | {"notes": notes}))
     else:
         note(*notes)
         _print_counts(findings.counts)

@@ -5,14 +5,12 @@ from glob import glob
 from pathlib import Path
 
 from ..errors import UserError, require_detectron2
-from .options import note, positive
-from .predict import raise_faults
+from .options import positive
+from .predict import conclude
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--config-file", metavar="FILE", help="needed unless --weights is a model file"
-    )
+    parser.add_argument("--config-file", metavar="FILE", help="needed for an official checkpoint")
     parser.add_argument(
         "--weights", help="a model file, a run folder or a checkpoint; by default the shipped model"
     )
@@ -32,21 +30,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
+    from ..files import locked
     from ..modeling.model_file import find_model
+    from ..modeling.weights import source_header
     from ..prediction.job import PredictionJob
     from ..predictor import Predictor
     from ..visualization.visualizer import draw_with_visualizer
 
     weights = arguments.weights or str(find_model(None))
-    # A model file knows its own architecture, overrides of its run included.
-    if find_model(weights).suffix == ".safetensors" and not arguments.opts:
+    # Our own files know their architecture, the overrides of their run included.
+    if not arguments.opts and (not arguments.config_file or source_header(weights)):
         predictor = Predictor(weights, arguments.threshold)
     elif arguments.config_file:
         predictor = Predictor.from_config(
             arguments.config_file, weights, arguments.opts, threshold=arguments.threshold
         )
     else:
-        raise UserError("A checkpoint, and --opts, need --config-file.")
+        raise UserError("--opts needs --config-file.")
     images = [
         path
         for text in arguments.input or []
@@ -59,6 +59,6 @@ def run(arguments: Namespace) -> None:
         arguments.fps,
         draw=draw_with_visualizer,
     )
-    faults = job.predict(images or [arguments.video_input or "camera:0"])
-    note(f"Wrote {arguments.output / 'overlays'}.")
-    raise_faults(faults)
+    with locked(arguments.output):
+        inputs = job.predict(images or [arguments.video_input or "camera:0"])
+    conclude(inputs, arguments.output / "overlays")

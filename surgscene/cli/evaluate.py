@@ -3,13 +3,20 @@
 from argparse import ArgumentParser, Namespace
 
 from ..errors import require_detectron2
-from .options import add_device, add_scoring, load_labels, note, print_summary, summarise_against
+from .options import (
+    add_device,
+    add_model,
+    add_scoring,
+    load_labels,
+    note,
+    output_folder,
+    print_summary,
+    score_other,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", help="a model file or a run folder; by default the shipped model"
-    )
+    add_model(parser)
     add_scoring(parser)
     parser.add_argument(
         "--proposals", metavar="DIR", help="HCT's boxes; by default its own detector finds them"
@@ -20,8 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     require_detectron2()
     from ..data.own.splits import read_split
-    from ..engine.evaluation import evaluate_model, save_evaluation
+    from ..engine.evaluation import evaluate_model, save_evaluation, trained_on_of
     from ..engine.logs import logging_to
+    from ..evaluation.summary import summarise
     from ..modeling.model_file import find_model
     from ..predictor import Predictor
 
@@ -30,12 +38,16 @@ def run(arguments: Namespace) -> None:
         path, threshold=0, device=arguments.device, mixed_precision=not arguments.float32
     )
     split = read_split(path.parent)
-    dataset = load_labels(arguments, split, split["val"] if split else None)
-    if split and arguments.data and (seen := set(split["train"]) & set(dataset.videos())):
-        note(f"{len(seen)} of these videos have the names of videos that the model was trained on.")
-    with logging_to(None):
-        scores = evaluate_model(predictor.inference, dataset, arguments.proposals)
-    summary = summarise_against(arguments, scores, dataset, predictor.model.task)
-    if arguments.output:
-        save_evaluation(arguments.output, path.name, predictor.model, scores, summary)
+    with output_folder(arguments):
+        dataset = load_labels(arguments, split, split["val"] if split else None)
+        if split and arguments.data and (seen := set(split["train"]) & set(dataset.videos())):
+            note(f"{len(seen)} of these videos have the names of the model's training videos.")
+        other = score_other(arguments, dataset, predictor.model.task)  # Before the long part.
+        with logging_to(None):
+            scores = evaluate_model(
+                predictor.inference, dataset, trained_on_of(str(path)), arguments.proposals
+            )
+        summary = summarise(scores, other)
+        if arguments.output:
+            save_evaluation(arguments.output, path.name, predictor.model, scores, summary)
     print_summary(summary, arguments.json)

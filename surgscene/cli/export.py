@@ -5,13 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import UserError
-from .options import note
+from .options import add_model, note
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", help="a model file or a run folder; by default the shipped model"
-    )
+    add_model(parser)
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.onnx")
 
 

@@ -3,10 +3,9 @@
 import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from ..errors import UserError
 
 if TYPE_CHECKING:
     from ..dataset import Dataset
@@ -17,6 +16,11 @@ def positive(text: str) -> float:
     if not 0 < float(text) < float("inf"):
         raise ArgumentTypeError(f"{text} is not a number above 0")
     return float(text)
+
+
+def add_model(parser: ArgumentParser, more: str = "", **options: Any) -> None:
+    what = "a model file, a run folder, a checkpoint or surgscene://tafe_rt, the default"
+    parser.add_argument("--model", help=what + more, **options)
 
 
 def add_device(parser: ArgumentParser) -> None:
@@ -90,8 +94,6 @@ def load_labels(
     from ..data.own import read_folder
     from ..data.own.splits import choose_videos, split_videos
 
-    if arguments.output and arguments.output.exists() and any(arguments.output.iterdir()):
-        raise UserError(f"{arguments.output} is not empty; choose another folder.")
     dataset = (
         load_dataset(arguments.dataset)
         if arguments.dataset
@@ -110,15 +112,16 @@ def load_labels(
     return dataset
 
 
-def summarise_against(
-    arguments: Namespace, scores: "Scores", dataset: "Dataset", task: str
-) -> dict[str, Any]:
-    from ..evaluation.files import score_file
-    from ..evaluation.summary import summarise
+def output_folder(arguments: Namespace) -> AbstractContextManager[None]:
+    from ..files import new_folder
 
-    return summarise(
-        scores, score_file(arguments.against, dataset, task)[0] if arguments.against else None
-    )
+    return new_folder(arguments.output) if arguments.output else nullcontext()
+
+
+def score_other(arguments: Namespace, dataset: "Dataset", task: str) -> "Scores | None":
+    from ..evaluation.files import score_file
+
+    return score_file(arguments.against, dataset, task)[0] if arguments.against else None
 
 
 def print_summary(summary: dict[str, Any], as_json: bool) -> None:
@@ -129,6 +132,7 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         if as_json
         else "\n\n".join(render(table) for _, table in metric_tables(summary))
     )
+    note(*summary.get("notes", []))
 
 
 def note(*messages: str) -> None:

@@ -1,10 +1,14 @@
-"""Predict on images, folders, videos, a camera or a stream; write overlays and a report."""
+"""Predict on images, folders, videos, a camera or a URL; write overlays and a report."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import UserError, require_detectron2
-from .options import add_device, note, positive
+from .options import add_device, add_model, note, positive
+
+if TYPE_CHECKING:
+    from ..prediction.sources import Inputs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,13 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="an image, a folder, a video, camera:N or a stream's URL",
+        help="an image, a folder, a video, camera:N, or the URL of a video or a stream",
     )
-    parser.add_argument(
-        "--model",
-        action="append",
-        help="a model file or run folder; repeat it for several. By default the shipped model",
-    )
+    add_model(parser, "; repeat it for several", action="append")
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="OUT")
     parser.add_argument(
         "--fps", type=positive, help="frames per second of video to predict; by default all"
@@ -48,29 +48,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
-    from ..modeling.model_file import find_model
+    from ..files import locked
+    from ..modeling.model_file import find_model, read_model
     from ..prediction.job import PredictionJob
     from ..prediction.report import write_report
     from ..prediction.timeline import Smoothing
     from ..predictor import Predictor
-    from ..tensor_file import fingerprint, read_tensors
+    from ..tensor_file import fingerprint
 
     paths = [find_model(model) for model in arguments.model or [None]]
     options = {"device": arguments.device, "mixed_precision": not arguments.float32}
     predictors = [Predictor(path, arguments.threshold, **options) for path in paths]
     models = [
-        {"model": "/".join(path.parts[-2:]), "fingerprint": fingerprint(read_tensors(path))}
-        for path in paths
+        {
+            "model": "/".join(path.parts[-2:]),
+            "fingerprint": fingerprint(state),
+            "trained_on": header.get("trained_on", {}),
+        }
+        for path, (header, state) in zip(paths, map(read_model, paths), strict=True)
     ]
     job = PredictionJob(predictors, models, arguments.output, arguments.fps, arguments.coco)
-    faults = job.predict(arguments.inputs, arguments.resume)
-    write_report(arguments.output, job.run, Smoothing(arguments.smooth, arguments.smooth_seconds))
-    note(f"Wrote {arguments.output / 'report.html'}.")
-    raise_faults(faults)
+    with locked(arguments.output):
+        inputs = job.predict(arguments.inputs, arguments.resume)
+        smoothing = Smoothing(arguments.smooth, arguments.smooth_seconds)
+        write_report(arguments.output, job.run, smoothing)
+    conclude(inputs, arguments.output / "report.html")
 
 
-def raise_faults(faults: list[str]) -> None:
-    if faults:
-        raise UserError(
-            "\n  ".join(["All else was done, but these inputs could not be read whole:", *faults])
-        )
+def conclude(inputs: "Inputs", written: Path) -> None:
+    note(*inputs.notes, f"Wrote {written}.")
+    if inputs.faults:
+        heading = "All else was done, but these inputs could not be read whole:"
+        raise UserError("\n  ".join([heading, *inputs.faults]))

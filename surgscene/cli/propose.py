@@ -39,10 +39,11 @@ def run(arguments: Namespace) -> None:
     from ..data.datasets import load_dataset
     from ..engine.logs import logging_to
     from ..engine.proposing import import_tapir, propose
+    from ..files import locked
     from ..hardware import choose_device
 
     dataset = load_dataset(arguments.dataset)
-    with logging_to(None):
+    with locked(Path(arguments.output)), logging_to(None):
         if arguments.tapir:
             import_tapir(arguments.tapir, dataset, arguments.output)
         else:

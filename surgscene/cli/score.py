@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .options import add_scoring, load_labels, print_summary, summarise_against
+from .options import add_scoring, load_labels, output_folder, print_summary, score_other
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,12 +15,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from ..evaluation.files import run_beside, score_file
+    from ..evaluation.summary import summarise
 
-    dataset = load_labels(arguments, None, run_beside(arguments.predictions).get("videos"))
-    scores, task = score_file(arguments.predictions, dataset)
-    summary = summarise_against(arguments, scores, dataset, task)
-    if arguments.output:
-        from ..visualization.evaluation_report import write_evaluation
+    with output_folder(arguments):
+        dataset = load_labels(arguments, None, run_beside(arguments.predictions).get("videos"))
+        scores, task = score_file(arguments.predictions, dataset)
+        summary = summarise(scores, score_other(arguments, dataset, task))
+        if arguments.output:
+            from ..visualization.evaluation_report import write_evaluation
 
-        write_evaluation(arguments.output, scores, summary)
+            write_evaluation(arguments.output, scores, summary)
     print_summary(summary, arguments.json)

@@ -12,6 +12,11 @@ def add_launch(parser: ArgumentParser) -> None:
         "--resume", action="store_true", help="go on from the output folder's last checkpoint"
     )
     parser.add_argument(
+        "--allow-changes",
+        action="store_true",
+        help="with --resume, go on although the labels or settings such as the rate have changed",
+    )
+    parser.add_argument(
         "--num-gpus",
         type=int,
         default=1,
@@ -48,13 +53,11 @@ def start(config: Any, arguments: Namespace, eval_only: bool = False) -> None:
     from ..engine.training import train
     from ..hardware import choose_device
 
-    job = (
-        partial(evaluate_config, config) if eval_only else partial(train, config, arguments.resume)
-    )
+    training = partial(train, config, arguments.resume, arguments.allow_changes)
     processes = max(1, arguments.num_gpus)  # Detectron2's users write 0 for the CPU.
     launch(
-        job,
-        choose_device(config.train.device),
+        partial(evaluate_config, config) if eval_only else training,
+        choose_device(config.train.device, training=not eval_only),
         processes,
         arguments.num_machines,
         arguments.machine_rank,

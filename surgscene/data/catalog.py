@@ -1,6 +1,8 @@
 """Both directions between our readers and Detectron2's catalogs. Importing this registers ours."""
 
+from collections import Counter
 from functools import partial
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +10,13 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from ..dataset import IGNORE, Dataset, Record
+from ..errors import abridge
 from ..files import reading
 from ..images import image_size, trailing_number
 from .datasets import READERS, endoscapes, load_dataset
 from .datasets.coco import read_object
 from .datasets.layout import frame_record
+from .own.splits import tells_a_video
 
 
 def _records(name: str) -> list[Record]:
@@ -45,17 +49,51 @@ def from_catalog(name: str) -> Dataset:
     palette = {index: index for index in range(len(classes.get("semantic", [])))}
     palette[metadata.get("ignore_label", IGNORE)] = IGNORE
     records = []
-    for entry in entries:
+    unnamed = [e for e in entries if e.get("video", e.get("video_id")) is None]
+    folders = _videos_by_folder({Path(e["file_name"]).parent for e in unnamed}, name)
+    for number, entry in enumerate(entries, 1):
         path = Path(entry["file_name"])
         size = (entry["height"], entry["width"]) if "height" in entry else image_size(path)
-        record = frame_record(path, path.parent.name, trailing_number(path) or 0, size)
-        record |= {"palette": palette} | entry
+        video = entry.get("video", entry.get("video_id"))
+        record = frame_record(
+            path, folders[path.parent] if video is None else video, trailing_number(path) or 0, size
+        )
+        record |= {"palette": palette, "image_id": number}
+        record |= {k: v for k, v in entry.items() if k not in ("video", "file_name")}
         with reading(f"The entry for {path} in {name}", "a dataset dict"):
             if "annotations" in entry:
                 record["annotations"] = [_object(item, record) for item in entry["annotations"]]
         records.append(record)
     id_map = metadata.get("thing_dataset_id_to_contiguous_id", {})
-    return Dataset(name, records, classes, sorted(id_map, key=id_map.get))
+    dataset = Dataset(name, records, classes, sorted(id_map, key=id_map.get))
+    if folders:
+        dataset.notes.append(
+            f"The dicts of {name} have no video_id, so their folders stand for their videos: "
+            f"{abridge(sorted(set(folders.values())))}. Leaks and intervals go by these."
+        )
+    return dataset
+
+
+def _videos_by_folder(folders: set[Path], dataset: str) -> dict[Path, str]:
+    """A folder's name, with more of its path where that repeats.
+
+    One such as train/images tells of no video, and takes the data set's name.
+    """
+    if not folders:
+        return {}
+    root = Path(commonpath([folder.absolute() for folder in folders]))
+    telling = {
+        folder: [p for p in folder.absolute().relative_to(root).parts if tells_a_video(p)]
+        or [root.name if tells_a_video(root.name) else dataset]
+        for folder in folders
+    }
+    uses = Counter(parts[-1] for parts in telling.values())
+    return {
+        folder: parts[-1]
+        if uses[parts[-1]] == 1
+        else folder.absolute().relative_to(root.parent).as_posix()
+        for folder, parts in telling.items()
+    }
 
 
 def _object(item: dict[str, Any], record: Record) -> dict[str, Any]:

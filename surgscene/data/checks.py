@@ -25,12 +25,14 @@ class Findings:
     errors: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # By split, the files that were decoded and are not blank.
+    sampled: dict[str, list[str]] = field(default_factory=dict)
 
 
 def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Findings:
     """Past `decode_at_most` frames in a split, only an even sample is decoded."""
     findings = Findings()
-    pictures: dict[str, dict[bytes, str]] = {split: {} for split in splits}
+    pictures: dict[str, dict[bytes, Record]] = {split: {} for split in splits}
     for split, dataset in splits.items():
         stride = -(-len(dataset.records) // decode_at_most) if decode_at_most else 1
         regions = np.zeros(len(dataset.classes.get("semantic", [])), int)
@@ -43,6 +45,7 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
                     raise UserError(f"{record['file_name']} does not exist.")
             except UserError as error:
                 findings.errors.append(str(error))
+        findings.sampled[split] = [record["file_name"] for record in pictures[split].values()]
         by_class = {
             kind: dict(zip(names, counts[kind].tolist(), strict=True))
             for kind, names in dataset.classes.items()
@@ -65,8 +68,8 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
         if shared := sorted(set(splits[first].videos()) & set(splits[second].videos())):
             findings.leaks.append(f"{first} and {second} share videos: {abridge(shared)}.")
         twins = [
-            f"{path} and {pictures[second][key]}"
-            for key, path in pictures[first].items()
+            f"{_shown(record)} and {_shown(pictures[second][key])}"
+            for key, record in pictures[first].items()
             if key in pictures[second]
         ]
         if twins:
@@ -76,15 +79,18 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
     return findings
 
 
-def _decode(record: Record, regions: np.ndarray) -> dict[bytes, str]:
-    """Counts the label map's classes, and gives the frame's digest with its name."""
+def _decode(record: Record, regions: np.ndarray) -> dict[bytes, Record]:
+    """Counts the label map's classes, and gives the frame's digest with its record."""
     frame = read_frame(record)
     if "sem_seg_file_name" in record:
         regions += np.bincount(read_label_map(record).ravel(), minlength=IGNORE)[: len(regions)] > 0
-    name = record["file_name"]
+    return {hashlib.sha256(frame).digest(): record} if frame.max() > _BLANK else {}
+
+
+def _shown(record: Record) -> str:
     if record.get("from_video"):  # Its file is in the cache, which the user does not know.
-        name = f"{record['video']} at {record['frame']} s"
-    return {hashlib.sha256(frame).digest(): name} if frame.max() > _BLANK else {}
+        return f"{record['video']} at {record['frame']} s"
+    return record["file_name"]
 
 
 def _object_warnings(split: str, dataset: Dataset) -> list[str]:
@@ -102,7 +108,8 @@ def _object_warnings(split: str, dataset: Dataset) -> list[str]:
         "have no area inside their frame": [
             r for r, item in objects if is_outside(r, item["bbox"])
         ],
-        "have a box but no mask, so their frames train no masks": [
+        "have a box but no mask, so their frames train no masks, and mask AP leaves out their "
+        "class in those frames": [
             r for r, item in objects if with_masks and "segmentation" not in item
         ],
     }

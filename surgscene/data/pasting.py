@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ..dataset import Dataset, Record
+from ..names import positions
 
 
 class Pasting:
@@ -15,15 +16,11 @@ class Pasting:
     """
 
     def __init__(self, dataset: Dataset, classes: Sequence[str], chance: float = 0.5) -> None:
-        names = dataset.classes.get("instances", [])
+        pasted = positions(classes, dataset.classes.get("instances", []))
         self.chance, self.donors = chance, []
         for record in dataset.records:
             objects = record.get("annotations", [])
-            objects = [
-                o
-                for o in objects
-                if "segmentation" in o and names and names[o["category_id"]] in classes
-            ]
+            objects = [o for o in objects if "segmentation" in o and o["category_id"] in pasted]
             self.donors += [record | {"annotations": objects}] if objects else []
 
     def choose(self) -> Record | None:

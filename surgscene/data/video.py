@@ -1,45 +1,47 @@
-"""Reading video files with their true timestamps, and sampling them by time."""
+"""Reading videos as recorders write them, with their true times."""
 
-import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-from PIL import Image
 
-from ..errors import UserError
-from ..files import cache_folder, folder_made_once, read_json, write_json
+from ..errors import UserError, abridge
 from ..images import check_size
-from ..progress import track
+from .video_time import LONGEST_PAUSE, Timekeeper
 
 VIDEO_SUFFIXES = {
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".mkv",
-    ".avi",
-    ".webm",
-    ".mpg",
-    ".mpeg",
-    ".ts",
-    ".mts",
-    ".wmv",
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"),
+    *(".mpg", ".mpeg", ".vob", ".m2v", ".ts", ".mts", ".m2ts", ".m2t", ".mxf", ".dv"),
+    *(".h264", ".264", ".h265", ".hevc"),
 }
-TIME_SLACK = 1e-3  # Seconds; containers round timestamps to this.
-_CUT_SHORT = 1.0  # Seconds by which a stream may end before its stated length.
+_COVER_PICTURE = av.stream.Disposition.attached_pic
+_NOTICEABLE = 0.5  # Seconds. Less is lost wherever two recordings were joined.
+_CUT_SHORT = 1.0  # Seconds by which a file may end before its stated length.
+_MATROSKA_OVERHEAD = 512  # Bytes between two packets; more were skipped as unreadable.
+_MPEG_CLOCK = 2**33 / 90_000  # Seconds after which its stamps wrap round.
+# A recorder's tags may be in any encoding. PyAV 19 has no such option, and does not mind.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if "metadata_errors" in (av.open.__doc__ or "") else {}
+)
+
+Timed = tuple[float, Any]  # Seconds, and PyAV's picture.
 
 
 @dataclass
 class Frame:
     index: int
-    time: float | None  # Seconds since the first frame; None for a still image.
+    time: float | None  # Seconds since the start; None for a still image.
     convert: Callable[[], np.ndarray]
     file: str = ""
+    pixel_aspect: float = 1.0  # A pixel's width over its height, when the frame is upright.
 
     @cached_property
     def rgb(self) -> np.ndarray:
@@ -47,105 +49,178 @@ class Frame:
         return self.convert()
 
 
-class Clock:
-    """Ticks `fps` times a second. A tick falls to the first frame at or after it."""
-
-    def __init__(self, fps: float) -> None:
-        self.fps, self.passed = fps, 0
-
-    def ticks(self, time: float) -> int:
-        """How many ticks fall to the frame at `time`: more than one after a gap."""
-        due = max(0, math.floor((time + TIME_SLACK) * self.fps) + 1 - self.passed)
-        self.passed += due
-        return due
-
-
 class Video:
-    """Iterates over what decodes. Afterwards `damage` says what did not, if anything."""
+    """An open file or URL. Iterates once over what decodes, and closes.
 
-    def __init__(self, source: Path | str) -> None:
-        self.source, self.damage = source, ""
-        # Never the URL, which may hold a password.
-        self.name = str(source) if isinstance(source, Path) else "The stream"
-        with self._open() as container:
-            stream = container.streams.video[0]
-            self.rate = float(stream.average_rate or stream.guessed_rate or 25)
-            self.duration = float(stream.duration * stream.time_base) if stream.duration else None
-            if self.duration is None and container.duration and len(container.streams) == 1:
-                self.duration = container.duration / av.time_base
+    Attributes:
+        duration: in seconds, as far as the header tells; after the last frame, exactly.
+        size: in bytes, unless the source is a stream.
+        damage: after the last frame, what is missing, if anything.
+        notes: what else the user should know.
+    """
 
-    def _open(self) -> Any:
-        try:
-            if isinstance(self.source, Path):  # A file may be a playlist that names other hosts.
-                container = av.open(
-                    f"file:{self.source}",
-                    options={"protocol_whitelist": "file"},
-                    metadata_errors="ignore",
-                )
-            else:
-                container = av.open(self.source, timeout=10, metadata_errors="ignore")
-        except av.FFmpegError as error:
-            raise UserError(
-                f"{self.name} cannot be opened as a video: {error.strerror}."
-            ) from error
-        if not container.streams.video:
+    def __init__(self, source: Path | str, name: str = "The stream") -> None:
+        self.name = str(source) if isinstance(source, Path) else name
+        self.container = container = _open(source, self.name)
+        self.damage, self.notes = "", list[str]()
+        streams = [s for s in container.streams.video if not s.disposition & _COVER_PICTURE]
+        if not streams:
             container.close()
             raise UserError(f"{self.name} holds no video.")
-        return container
+        best = container.streams.best("video")
+        self.stream = stream = best if best in streams else streams[0]
+        if len(streams) > 1:
+            self.notes.append(
+                f"{self.name} has {len(streams)} video streams. The default one was read, which is "
+                f"{stream.width}x{stream.height}."
+            )
+        self.rate = float(stream.average_rate or stream.guessed_rate or 25)
+        is_playlist = container.format.name in ("hls", "dash")  # Even a live one has a size.
+        self.size = container.size if container.size > 0 and not is_playlist else None
+        self._start = float((stream.start_time or 0) * stream.time_base)
+        self._clock_may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self.duration = self._stated_duration()
+        self._reached = 0.0  # The latest stamp of any stream.
+        self._broken, self._failure = 0, ""
+
+    def close(self) -> None:
+        self.container.close()
+
+    def _stated_duration(self) -> float | None:
+        stream, seconds = self.stream, (self.container.duration or 0) / av.time_base
+        if self.container.format.name == "avi" and stream.frames:
+            return float(stream.frames * stream.time_base)  # FFmpeg fits the other to a cut file.
+        seconds = float(stream.duration * stream.time_base) if stream.duration else seconds
+        wraps = self._clock_may_jump and self._start + seconds > _MPEG_CLOCK
+        return seconds if seconds > 0 and not wraps else None
 
     def __iter__(self) -> Iterator[Frame]:
-        start, time, index = None, -1 / self.rate, -1
-        for index, picture in enumerate(_deinterlaced(self._decode())):
-            check_size(self.name, picture.height, picture.width)
-            start = picture.time if start is None else start
-            stamped = picture.time - start if picture.time is not None else -math.inf
-            time = stamped if stamped > time else time + 1 / self.rate
-            yield Frame(index, time, lambda picture=picture: _upright(picture))  # type: ignore[misc]
-            last_length = (
-                float((picture.duration or 0) * picture.time_base) if picture.time_base else 0
-            )
-        if index < 0:
-            raise UserError(f"{self.name} has no frame that decodes.")
-        if self.duration and time + max(last_length, 1 / self.rate) + _CUT_SHORT < self.duration:
-            self.damage = (
-                f"{self.name} is cut short: {time:.1f} of {self.duration:.1f} s could be read."
-            )
+        longest = (
+            LONGEST_PAUSE if self._clock_may_jump else (self.duration or math.inf) + _CUT_SHORT
+        )
+        keeper, index = Timekeeper(longest), -1
+        with self.container:
+            for index, (time, picture) in enumerate(_deinterlaced(self._timed(keeper))):
+                check_size(self.name, picture.height, picture.width)
+                aspect = float(self.stream.sample_aspect_ratio or 1)
+                turns = round(picture.rotation / 90)
+                upright = partial(_upright, picture, turns)
+                yield Frame(index, time, upright, pixel_aspect=1 / aspect if turns % 2 else aspect)
+            if index < 0:
+                raise UserError(f"{self.name} has no frame that decodes.")
+            self._sum_up(keeper)
 
-    def _decode(self) -> Iterator[Any]:
-        with self._open() as container:
+    def _timed(self, keeper: Timekeeper) -> Iterator[Timed]:
+        # AVI stores only the order of decoding, from which FFmpeg guesses B-frames' times wrongly.
+        by_arrival, unit = self.container.format.name == "avi", self.stream.time_base
+        for picture in self._decoded(keeper):
+            stamp = picture.dts if by_arrival or picture.pts is None else picture.pts
+            length = float(picture.duration * unit) if picture.duration else 1 / self.rate
+            if keeper.origin is None and self._broken:  # The frames before this one are lost.
+                keeper.origin = self._start
+            yield keeper.time_of(None if stamp is None else float(stamp * unit), length), picture
+            if picture.is_corrupt:
+                self._broken += 1
+                keeper.note_damage()
+
+    def _decoded(self, keeper: Timekeeper) -> Iterator[Any]:
+        for packet in self._packets(keeper):
             try:
-                for packet in container.demux(video=0):
-                    try:
-                        yield from packet.decode()
-                    except av.FFmpegError as error:
-                        self.damage = (
-                            f"{self.name} has frames that do not decode: {error.strerror}."
-                        )
-            except av.FFmpegError as error:
-                self.damage = f"{self.name} could not be read to its end: {error.strerror}."
+                yield from self.stream.decode(packet)
+            except av.FFmpegError:
+                self._broken += 1
+                keeper.note_damage()
 
+    def _packets(self, keeper: Timekeeper) -> Iterator[Any]:
+        """The video's packets, and None to end them. All streams' show what was skipped or cut."""
+        # Its reader passes over damage in silence, and the gap looks like a variable frame rate.
+        counts_bytes, read_to = self.container.format.name.startswith("matroska"), 0
+        try:
+            for packet in self.container.demux():
+                if not packet.size:
+                    continue
+                if counts_bytes and packet.pos is not None:
+                    if read_to and packet.pos - read_to > _MATROSKA_OVERHEAD:
+                        keeper.note_damage()
+                    read_to = max(read_to, packet.pos) + packet.size
+                if packet.pts is not None:
+                    end = (packet.pts + (packet.duration or 0)) * packet.time_base
+                    self._reached = max(self._reached, float(end))
+                if packet.stream_index == self.stream.index:
+                    if packet.is_corrupt:
+                        keeper.note_damage()
+                    yield packet
+        except av.FFmpegError as error:
+            self._failure = str(error.strerror)
+        yield None
 
-def _upright(picture: Any) -> np.ndarray:
-    return np.ascontiguousarray(
-        np.rot90(picture.to_ndarray(format="rgb24"), round(picture.rotation / 90))
-    )
-
-
-def _deinterlaced(pictures: Iterator[Any]) -> Iterator[Any]:
-    graph = None
-    for picture in pictures:
-        if graph is None and picture.interlaced_frame:
-            graph = av.filter.Graph()
-            source = graph.add_buffer(
-                width=picture.width,
-                height=picture.height,
-                format=picture.format,
-                time_base=picture.time_base,
+    def _sum_up(self, keeper: Timekeeper) -> None:
+        faults, stated = [], self.duration
+        # A length that is the whole file's may be its sound's, which can outlast the picture.
+        reached = keeper.end if self.stream.duration else max(keeper.end, self._reached)
+        self.duration = round(keeper.end, 6)
+        if stated and reached + _CUT_SHORT < stated and not self._clock_may_jump:
+            self.duration = stated
+            faults.append(
+                f"is cut short: {stated - keeper.end:.1f} of its {stated:.1f} s are missing"
             )
-            graph.link_nodes(source, graph.add("yadif"), graph.add("buffersink")).configure()
-        yield from [picture] if graph is None else _filtered(graph, picture)
-    if graph is not None:
-        yield from _filtered(graph, None)
+        elif self._failure:
+            faults.append(f"could not be read past {keeper.end:.1f} s: {self._failure}")
+        lost = keeper.lost()
+        seconds = sum(end - start for start, end in lost)
+        if seconds >= _NOTICEABLE:
+            faults.append(
+                f"is damaged: {seconds:.1f} of its {self.duration:.1f} s are missing, from "
+                f"{lost[0][0]:.1f} s on"
+            )
+        elif self._broken and not faults:
+            faults.append(f"is damaged: {self._broken} of its frames do not decode whole")
+        self.damage = f"{self.name} {', and '.join(faults)}." if faults else ""
+        if keeper.jumps:
+            self.notes.append(
+                f"The clock of {self.name} jumps at {abridge(f'{t:.1f} s' for t in keeper.jumps)}. "
+                "Times count on as if it did not."
+            )
+
+
+def _open(source: Path | str, name: str) -> Any:
+    try:
+        if isinstance(source, Path):
+            # A file may be a playlist that names other hosts. As `options`, this would also go to
+            # each stream, which crashes the process in formats that find their streams late.
+            local = {"protocol_whitelist": "file"}
+            return av.open(f"file:{source}", container_options=local, **_ANY_TAGS)
+        return av.open(source, timeout=10, **_ANY_TAGS)
+    except av.FFmpegError as error:
+        # Without the cause, whose text holds the URL.
+        raise UserError(f"{name} cannot be opened as a video: {error.strerror}.") from None
+
+
+def _upright(picture: Any, turns: int) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(picture.to_ndarray(format="rgb24"), turns))
+
+
+def _deinterlaced(pictures: Iterable[Timed]) -> Iterator[Timed]:
+    """A filter takes one size and format, so each stretch of the video gets its own."""
+    for _, stretch in groupby(pictures, lambda x: (x[1].width, x[1].height, x[1].format.name)):
+        graph, times = None, deque[float]()
+        for time, picture in stretch:
+            if graph is None and picture.interlaced_frame:
+                graph = _yadif(picture)
+            times.append(time)
+            for done in [picture] if graph is None else _filtered(graph, picture):
+                yield times.popleft(), done
+        for done in [] if graph is None else _filtered(graph, None):
+            yield times.popleft(), done
+
+
+def _yadif(like: Any) -> Any:
+    graph = av.filter.Graph()
+    source = graph.add_buffer(
+        width=like.width, height=like.height, format=like.format, time_base=Fraction(1, 1000)
+    )
+    graph.link_nodes(source, graph.add("yadif"), graph.add("buffersink")).configure()
+    return graph
 
 
 def _filtered(graph: Any, picture: Any) -> Iterator[Any]:
@@ -155,30 +230,3 @@ def _filtered(graph: Any, picture: Any) -> Iterator[Any]:
             yield graph.pull()
         except (BlockingIOError, EOFError):
             return
-
-
-def extract_frames(path: Path) -> tuple[Path, dict[str, Any]]:
-    """One JPEG per second, named by that second, written once into the cache folder.
-
-    Also gives the frames' `size`, each one's `source_frames` index, and the video's `damage`.
-    """
-
-    def extract(folder: Path) -> None:
-        video, clock = Video(path), Clock(1)
-        indices: list[int] = []
-        total = video.duration and round(video.duration * video.rate)
-        for frame in track(video, f"Extracting {path.name}", total):
-            for _ in range(clock.ticks(frame.time or 0)):
-                Image.fromarray(frame.rgb).save(folder / f"{len(indices):06}.jpg", quality=95)
-                indices.append(frame.index)
-                size = frame.rgb.shape[:2]
-        write_json(
-            folder / "index.json", {"size": size, "source_frames": indices, "damage": video.damage}
-        )
-
-    status = path.stat()
-    tag = hashlib.sha256(
-        repr((path.resolve(), status.st_size, status.st_mtime_ns)).encode()
-    ).hexdigest()
-    folder = folder_made_once(cache_folder() / "frames" / tag[:16], extract)
-    return folder, read_json(folder / "index.json")

@@ -15,7 +15,7 @@ from ..modeling.weights import local_file, read_weights
 
 def convert(source: str, output: Path, classes: list[str] | None = None) -> tuple[str, list[str]]:
     """Gives the recipe that the checkpoint was recognised as, and the class names stored."""
-    state, _ = read_weights(local_file(source))
+    _, state = read_weights(local_file(source))
     recipe = recognise(state, source)
     state = translate(state, source)
     with reading(source, "a whole checkpoint"):

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 
 class Average:
@@ -19,7 +20,8 @@ class Average:
         if self.state:
             # Short at first, so that the random start is soon forgotten.
             decay = min(self.decay, (1 + iteration) / (10 + iteration))
-            torch._foreach_lerp_(list(self.state.values()), list(self.current.values()), 1 - decay)
+            blend = get_ema_multi_avg_fn(decay)
+            blend(list(self.state.values()), list(self.current.values()), None)
 
     def load(self, state: dict[str, Tensor]) -> None:
         for name, average in self.state.items():

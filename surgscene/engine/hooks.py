@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,33 +23,16 @@ def _due(trainer: Any, period: int) -> bool:
     return done == trainer.max_iter or (period > 0 and done % period == 0)
 
 
-class KeepBestModel(HookBase):
-    """Validates, and writes the model file when it is the best so far; with no `validate`, always.
+Rating = dict[str, Any]  # A `metric`, its `score`, and a digest of the `labels` behind it.
 
-    The score to beat is in the file's header, so it survives a resume.
-    """
 
-    def __init__(
-        self,
-        period: int,
-        validate: Callable[[], dict[str, Any]] | None,
-        metric: str | None,
-        path: Path,
-        spec: dict[str, Any],
-    ) -> None:
-        self.period, self.validate, self.metric = period, validate, metric
-        self.path, self.spec = path, spec
+@dataclass
+class Validation:
+    run: Callable[[], dict[str, Any]]
+    metric: str | None
+    labels: str | None
 
-    def after_step(self) -> None:
-        if not _due(self.trainer, self.period):
-            return
-        results = flatten_results_dict(self.validate()) if self.validate else {}
-        if comm.is_main_process():
-            self.trainer.storage.put_scalars(**results, smoothing_hint=False)
-            self._keep(self._rate(results) if results else None)
-        comm.synchronize()
-
-    def _rate(self, results: dict[str, float]) -> dict[str, Any]:
+    def rate(self, results: dict[str, float]) -> Rating:
         if self.metric and self.metric not in results:
             raise UserError(
                 f"train.best_metric is {self.metric!r}. {suggest(self.metric, results)}"
@@ -61,30 +45,100 @@ class KeepBestModel(HookBase):
             if self.metric
             else usual[:1] or [n for n in results if n.endswith("/mAP")]
         )
-        score = sum(results[name] for name in names) / max(1, len(names))
-        return {"metric": " + ".join(names), "score": score}
+        score = float(sum(results[name] for name in names) / max(1, len(names)))
+        return {"metric": " + ".join(names), "score": score, "labels": self.labels}
 
-    def _keep(self, rating: dict[str, Any] | None) -> None:
-        best = model_header(self.path).get("validation") if self.path.exists() else None
-        if (
-            rating
-            and best
-            and best["metric"] == rating["metric"]
-            and best["score"] > rating["score"]
-        ):
-            logger.info("Kept the earlier model: its %s is %.2f.", best["metric"], best["score"])
+
+def _beats(first: Rating | None, second: Rating | None) -> bool:
+    """Scores by another metric or on other labels do not compare."""
+    if not first or not second or first["metric"] != second["metric"]:
+        return False
+    same_labels = "labels" not in first or first["labels"] == second.get("labels")
+    return same_labels and first["score"] > second["score"]
+
+
+class KeepBestModel(HookBase):
+    """Validates, and writes the model file when it is the best so far; with no validation, always.
+
+    The score to beat is in the file's header, so it survives a resume. `notes` are a checkpoint's.
+    """
+
+    def __init__(
+        self,
+        period: int,
+        validation: Validation | None,
+        path: Path,
+        notes: dict[str, Any],
+        is_fine_tune: bool,
+    ) -> None:
+        self.period, self.validation, self.path = period, validation, path
+        self.notes, self.is_fine_tune = notes, is_fine_tune
+        self.start: Rating | None = None  # Of the model that a fine-tune began with.
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"start": self.start}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.start = state["start"]
+
+    def before_train(self) -> None:
+        # Only an evaluator's results tell which metrics there are, so a named one is tried now.
+        if self.validation and (self.is_fine_tune or self.validation.metric):
+            logger.info("Validating before the first step.")
+            rating = self._validate()[1]
+            self.start = rating if self.is_fine_tune else self.start
+            comm.synchronize()
+
+    def after_step(self) -> None:
+        if not _due(self.trainer, self.period):
             return
+        results, rating = self._validate()
+        if comm.is_main_process():
+            self.trainer.storage.put_scalars(**results, smoothing_hint=False)
+            best = self._keep(rating)
+            if best and self.start and _beats(self.start, best) and _due(self.trainer, 0):
+                logger.warning(
+                    "Training made the model worse: its %s was %.2f at the start, and %.2f at best "
+                    "since. Keep using the model that it started from, or try more labels, more "
+                    "steps or a lower optimizer.lr.",
+                    *(best["metric"], self.start["score"], best["score"]),
+                )
+        comm.synchronize()
+
+    def _validate(self) -> tuple[dict[str, float], Rating | None]:
+        """Only the main process gets results."""
+        results = flatten_results_dict(self.validation.run()) if self.validation else {}
+        return results, self.validation.rate(results) if self.validation and results else None
+
+    def _keep(self, rating: Rating | None) -> Rating | None:
+        """Gives the rating of the model that is then in the file."""
+        best = model_header(self.path).get("validation") if self.path.exists() else None
+        if best and _beats(best, rating):
+            logger.info("Kept the earlier model: its %s is %.2f.", best["metric"], best["score"])
+            return best
         save_model(
             self.path,
-            self.spec,
+            self.notes["spec"],
             self.trainer.weights(),
             iteration=self.trainer.iter + 1,
             validation=rating,
+            start_validation=self.start,
+            trained_on=self.notes["trained_on"],
         )
         logger.info("Wrote %s.", self.path)
+        return rating
 
 
 class WriteMetrics(PeriodicWriter):
+    """Makes its writers when training begins, so that a refused run leaves no files."""
+
+    def __init__(self, make_writers: Callable[[], list[Any]], period: int) -> None:
+        super().__init__([], period)
+        self.make_writers = make_writers
+
+    def before_train(self) -> None:
+        self._writers = self.make_writers() if comm.is_main_process() else []
+
     def after_train(self) -> None:
         # Writing one iteration twice, as the parent does after a failure, can divide by zero.
         for writer in self._writers:
@@ -112,4 +166,4 @@ class SaveCheckpoints(HookBase):
             )
 
     def after_train(self) -> None:
-        self.stop.__exit__()
+        self.stop.close()

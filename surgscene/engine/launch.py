@@ -1,8 +1,10 @@
 """One process per GPU, or per share of the CPU, on one machine or several."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,11 @@ import detectron2.engine
 import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
+from detectron2.utils import comm
 
 from ..errors import UserError
+from ..files import locked
+from ..signals import exit_status, on_signals
 
 
 def launch(
@@ -28,17 +33,34 @@ def launch(
         return
     if machines > 1 and url == "auto":
         raise UserError("Several machines need --dist-url tcp://FIRST_MACHINE:PORT.")
+    if device.type == "cuda" and device.index is not None and (processes > 1 or device.index):
+        raise UserError(
+            f"train.device={device} names one GPU, but each process takes the GPU of its own "
+            "number. Leave it at auto, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     if device.type == "cuda" and processes > torch.cuda.device_count():
         raise UserError(f"--num-gpus is {processes}, but PyTorch sees {torch.cuda.device_count()}.")
     try:
-        if device.type == "cuda":
-            detectron2.engine.launch(_report, processes, machines, machine_rank, url, (job,))
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            url = Path(folder, "rendezvous").as_uri() if url == "auto" else url
-            mp.spawn(_cpu_process, (job, processes, machines, machine_rank, url), processes)
+        with on_signals(_pass_on), tempfile.TemporaryDirectory() as folder:
+            if device.type == "cuda":
+                detectron2.engine.launch(_report, processes, machines, machine_rank, url, (job,))
+            else:
+                url = Path(folder, "rendezvous").as_uri() if url == "auto" else url
+                mp.spawn(_cpu_process, (job, processes, machines, machine_rank, url), processes)
     except mp.ProcessExitedException as error:
-        raise SystemExit(error.exit_code) from error
+        status = error.exit_code  # Below 0, it is the signal that ended the process.
+        raise SystemExit(status if status > 0 else 128 - status) from error
+
+
+def locked_by_main_process(folder: Path) -> AbstractContextManager[None]:
+    return locked(folder) if comm.is_main_process() else nullcontext()
+
+
+def _pass_on(signal_number: int) -> None:
+    """A job scheduler may signal only this process, while the others have the work to save."""
+    for process in mp.active_children():
+        if process.pid:
+            os.kill(process.pid, signal_number)
 
 
 def _cpu_process(
@@ -54,8 +76,5 @@ def _cpu_process(
 
 
 def _report(job: Callable[[], Any]) -> None:
-    try:
-        job()
-    except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
+    if status := exit_status(job):
+        sys.exit(status)

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from detectron2.utils import comm
 
-from ..errors import UserError
+from ..errors import UserError, without_secrets
+
+
+class _WithoutSecrets(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
 
 
 def _not_a_handled_error(record: logging.LogRecord) -> bool:
@@ -23,7 +28,7 @@ def logging_to(folder: Path | None) -> Iterator[None]:
         handlers.append(logging.FileHandler(folder / "log.txt", encoding="utf-8"))
     loggers = [logging.getLogger(name) for name in ("surgscene", "detectron2")]
     for handler in handlers:
-        handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m-%d %H:%M:%S"))
+        handler.setFormatter(_WithoutSecrets("[%(asctime)s] %(message)s", "%m-%d %H:%M:%S"))
         handler.addFilter(_not_a_handled_error)
     for logger in loggers:
         logger.setLevel(logging.INFO if comm.is_main_process() else logging.WARNING)

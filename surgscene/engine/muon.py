@@ -29,6 +29,10 @@ class MuonAdamW(torch.optim.AdamW):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # AdamW's own would look for a step count in the state of the hidden matrices too.
         torch.optim.Optimizer.__setstate__(self, state)
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if ("velocity" in self.state.get(weight, {})) != bool(group.get("hidden")):
+                    self.state.pop(weight, None)  # It took the other kind of step until now.
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

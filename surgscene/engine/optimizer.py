@@ -47,7 +47,7 @@ def _backbone_depths(model: Any) -> dict[str, int]:
     """A stem has depth 0, and what follows a block, such as a last norm, has that block's."""
     pretrained = {id(parameter) for parameter in model.backbone_parameters()}
     blocks: set[str] = set()
-    depths = {}
+    depths: dict[str, int] = {}
     for name, parameter in model.named_parameters():
         if id(parameter) in pretrained:
             blocks.update(re.findall(r".*blocks\.\d+\.", name))

@@ -1,18 +1,22 @@
 """What the data decides, and what it must pass, before training starts."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from omegaconf import DictConfig
 
 from ..config import literal, plain
-from ..data.checks import check
+from ..data.checks import Findings, check
 from ..data.proposals import ProposalFolder
 from ..dataset import Dataset
 from ..errors import UserError, abridge, suggest
+from ..files import file_digest
 from ..modeling.hct.network import BOX_TASKS
 from ..modeling.model_file import model_header
+from ..provenance import TrainedOn
 from ..tensor_file import fingerprint, read_tensors
 
 logger = logging.getLogger(__name__)
@@ -20,8 +24,15 @@ logger = logging.getLogger(__name__)
 _DECODED_FRAMES = 1000  # Per split. `surgscene check` decodes them all.
 
 
-def prepare(config: DictConfig, loader: Any, test_loader: Any) -> dict[str, Any]:
-    """Fits `config.model` to the data, and gives the settings to add to the model's description."""
+@dataclass
+class Prepared:
+    settings: dict[str, Any] = field(default_factory=dict)  # To add to the model's description.
+    labels: dict[str, str] = field(default_factory=dict)  # Each split's `Dataset.label_digest`.
+    trained_on: TrainedOn = field(default_factory=lambda: TrainedOn())
+
+
+def prepare(config: DictConfig, loader: Any, test_loader: Any) -> Prepared:
+    """Fits `config.model` to the data, and checks the data."""
     loaders = {"train": loader, "validation": test_loader}
     splits = {
         name: x.dataset
@@ -29,15 +40,11 @@ def prepare(config: DictConfig, loader: Any, test_loader: Any) -> dict[str, Any]
         if isinstance(getattr(x, "dataset", None), Dataset)
     }
     if "train" not in splits:  # A loader of the user's own making.
-        return {}
+        return Prepared()
     task = plain(config.model)["_target_"].task
     classes = splits["train"].classes_for(task)
     if task == "workflow" and config.train.tasks:
-        if unknown := [name for name in config.train.tasks if name not in classes]:
-            raise UserError(
-                f"{splits['train'].name} has no task {unknown[0]!r}. {suggest(unknown[0], classes)}"
-            )
-        classes = {name: names for name, names in classes.items() if name in config.train.tasks}
+        classes = only_tasks(classes, config.train.tasks, splits["train"].name)
     config.model.classes = literal(classes)
     logger.info("Classes: %s", classes)
     if "validation" in splits:
@@ -49,8 +56,21 @@ def prepare(config: DictConfig, loader: Any, test_loader: Any) -> dict[str, Any]
         _check_objects(config.model.get("network", {}), splits["train"])
     elif getattr(getattr(loader.mapper, "pasting", None), "donors", None):
         raise UserError("Pasting works on instances. Set dataloader.train.mapper.pasting=null.")
-    _check(splits, config.train.allow_leaks)
-    return settings
+    sampled = _check(splits, config.train.allow_leaks).sampled["train"]
+    return Prepared(
+        settings,
+        {name: dataset.label_digest(task) for name, dataset in splits.items()},
+        TrainedOn(
+            datasets=sorted({r["dataset"] for r in splits["train"].records if "dataset" in r}),
+            frames=[file_digest(path) for path in sampled],
+        ),
+    )
+
+
+def only_tasks(classes: dict[str, Any], tasks: Sequence[str], owner: str) -> dict[str, Any]:
+    if unknown := [name for name in tasks if name not in classes]:
+        raise UserError(f"{owner} has no task {unknown[0]!r}. {suggest(unknown[0], classes)}")
+    return {name: names for name, names in classes.items() if name in tasks}
 
 
 def _check_objects(network: Any, dataset: Dataset) -> None:
@@ -73,7 +93,7 @@ def _check_objects(network: Any, dataset: Dataset) -> None:
         )
 
 
-def _check(splits: dict[str, Dataset], allow_leaks: bool) -> None:
+def _check(splits: dict[str, Dataset], allow_leaks: bool) -> Findings:
     findings = check(splits, _DECODED_FRAMES)
     notes = dict.fromkeys(note for dataset in splits.values() for note in dataset.notes)
     for message in [*notes, *findings.warnings, *findings.leaks * allow_leaks]:
@@ -87,6 +107,7 @@ def _check(splits: dict[str, Dataset], allow_leaks: bool) -> None:
             f"{' '.join(findings.leaks)} Validation would flatter the model. If this is meant, "
             "set train.allow_leaks=true."
         )
+    return findings
 
 
 def _prepare_workflow(config: DictConfig, splits: dict[str, Dataset]) -> dict[str, Any]:

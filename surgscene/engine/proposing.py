@@ -1,7 +1,6 @@
 """From a detector, or from TAPIR's published features, to a folder of proposals."""
 
 import logging
-import shutil
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -16,13 +15,13 @@ from ..data.mapper import box_fractions
 from ..data.proposals import FrameProposals, ProposalFolder
 from ..dataset import Dataset, Record
 from ..errors import UserError
-from ..files import PathLike, atomic_write, reading
+from ..files import PathLike, reading
 from ..images import read_frame
+from ..modeling.checkpoint_file import read_checkpoint
 from ..modeling.inference import Inference
-from ..modeling.model_file import find_model, load_model
-from ..modeling.weights import read_checkpoint
+from ..modeling.model_file import find_model, load_model, read_model, save_model
 from ..progress import track
-from ..tensor_file import fingerprint, read_tensors
+from ..tensor_file import fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -38,14 +37,15 @@ def propose(
     mixed_precision: bool = True,
 ) -> None:
     """Does the frames that the folder lacks, and keeps a copy of the detector in it."""
-    model, folder = load_model(detector), ProposalFolder(output)
+    path, folder = find_model(detector), ProposalFolder(output)
+    model, (header, state) = load_model(path), read_model(path)
     if not hasattr(model, "propose"):
         raise UserError(f"{detector} is not a query detector. Train one with psi_ava/detector.")
-    identity = fingerprint(read_tensors(find_model(detector)))
+    identity = fingerprint(state)
     folder.detector(identity)
-    with atomic_write(folder.detector_file) as partial:
-        shutil.copyfile(find_model(detector), partial)
-    write_proposals(Inference(model, device, mixed_precision), model, identity, dataset, folder)
+    save_model(folder.detector_file, header["model"], state)
+    inference = Inference(model, device, mixed_precision, in_place=True)
+    write_proposals(inference, model, identity, dataset, folder)
 
 
 def write_proposals(
@@ -122,7 +122,12 @@ def _tapir_frame(
 
 
 def _by_video(dataset: Dataset) -> dict[str, list[Record]]:
-    videos = defaultdict(list)
+    videos: dict[str, dict[int, Record]] = defaultdict(dict)
     for record in dataset.records:
-        videos[record["video"]].append(record)
-    return videos
+        other = videos[record["video"]].setdefault(record["frame"], record)
+        if other["file_name"] != record["file_name"]:  # One would get the other's boxes.
+            raise UserError(
+                f"{other['file_name']} and {record['file_name']} are both frame {record['frame']} "
+                f"of {record['video']}. Give each video a folder or a video_id of its own."
+            )
+    return {video: list(frames.values()) for video, frames in videos.items()}

@@ -42,8 +42,8 @@ class Trainer(TrainerBase):
         )
         self.runner: nn.Module = model
         if comm.get_world_size() > 1:
-            devices = [model.device] if model.device.type == "cuda" else None
-            self.runner = DistributedDataParallel(model, devices, **options.ddp)
+            # With no device_ids it leaves the batch where it is; the models move what they need.
+            self.runner = DistributedDataParallel(model, **options.ddp)
         self.average = Average(model, options.ema_decay)
         self.skipped = self.skipped_in_a_row = 0
         # Steps whose losses are still on the device: iteration, names, values and files.
@@ -140,8 +140,8 @@ class Trainer(TrainerBase):
         if self.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW:
             raise UserError(
                 f"The loss or its gradient was not finite {MAX_SKIPS_IN_A_ROW} times in a row, "
-                f"last on {abridge(files, 20)}. Resume from the last checkpoint with a lower "
-                "optimizer.lr or with train.amp.enabled=false."
+                f"last on {abridge(files, 20)}. Resume with train.amp.enabled=false, or "
+                "with --allow-changes and a lower optimizer.lr."
             )
 
     def weights(self) -> dict[str, Tensor]:

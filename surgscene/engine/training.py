@@ -18,96 +18,124 @@ from ..data.proposals import ProposalFolder
 from ..errors import UserError
 from ..files import atomic_write, write_json
 from ..hardware import choose_device, place
+from ..modeling.checkpoint_file import last_checkpoint
 from ..modeling.inference import Inference
 from ..modeling.model_file import FILE_NAME
 from ..modeling.parts import build, describe
-from ..modeling.weights import load_initial
+from ..modeling.weights import fitted_to, load_initial, source_header
+from ..provenance import joined
 from ..tensor_file import read_tensors
-from .checkpoints import Checkpoints, last_checkpoint
+from .checkpoints import Checkpoints
 from .evaluation import evaluate
-from .hooks import KeepBestModel, SaveCheckpoints, WriteMetrics
+from .hooks import KeepBestModel, SaveCheckpoints, Validation, WriteMetrics
+from .launch import locked_by_main_process
 from .logs import logging_to
 from .preparation import prepare
+from .resuming import name_optimizer_state, open_for_resume
+from .run_settings import CONFIG_FILE, settings_of
 from .trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
-def train(config: DictConfig, resume: bool = False) -> None:
+def train(config: DictConfig, resume: bool = False, allow_changes: bool = False) -> None:
     options, folder = config.train, Path(config.train.output_dir)
-    checkpoint = last_checkpoint(folder)
-    if not resume and (checkpoint or (folder / FILE_NAME).exists()):
-        raise UserError(
-            f"{folder} holds an earlier run. Go on with --resume, or choose another folder."
-        )
-    if (
-        resume
-        and not checkpoint
-        and (folder / FILE_NAME).exists()
-        and not (folder / "config.yaml").exists()
-    ):
-        raise UserError(f"{folder} holds a model but no checkpoint to resume from.")
     for name, least in (("max_iter", 1), ("accumulate", 1), ("seed", 0), ("log_period", 1)):
         if not isinstance(options[name], int) or options[name] < least:
             raise UserError(f"train.{name} must be a whole number of at least {least}.")
-    split = plain(options.get("split"))
+    if config.dataloader.test is None:
+        config.dataloader.evaluator = None
+    device = choose_device(options.device, training=True)
+    with locked_by_main_process(folder):
+        checkpoint = _checkpoint_to_resume(folder, resume, plain(options.get("split")))
+        comm.synchronize()
+        with logging_to(folder):
+            trainer, start = _set_up(config, device, checkpoint, allow_changes)
+            if start >= options.max_iter:
+                logger.info("This run has already done %d iterations.", start)
+                return
+            if comm.is_main_process():
+                _record(config, folder)
+            trainer.train(start, options.max_iter)
+
+
+def _checkpoint_to_resume(folder: Path, resume: bool, split: Any) -> Path | None:
+    checkpoint, has_model = last_checkpoint(folder), (folder / FILE_NAME).exists()
+    if not resume and (checkpoint or has_model):
+        raise UserError(
+            f"{folder} holds an earlier run. Go on with --resume, or choose another folder."
+        )
+    if has_model and not checkpoint and not (folder / CONFIG_FILE).exists():
+        raise UserError(f"{folder} holds a model but no checkpoint to resume from.")
     if checkpoint and split != read_split(folder):
         raise UserError(
             f"The videos or folds are not those in {folder / SPLIT_FILE}, so this run cannot go on."
         )
-    if config.dataloader.test is None:
-        config.dataloader.evaluator = None
-    device = choose_device(options.device)
-    comm.synchronize()
+    return checkpoint
 
-    with logging_to(folder):
-        loader = instantiate(config.dataloader.train)
-        test_loader = instantiate(config.dataloader.test)
-        settings = prepare(config, loader, test_loader)
-        spec = describe(plain(config.model)) | settings
-        torch.manual_seed(options.seed)
-        model = build(spec)
-        if not options.init_checkpoint:
-            logger.info("train.init_checkpoint is empty: starting from random weights.")
-        elif not checkpoint or options.checkpointer.trained_only:
-            load_initial(model, str(options.init_checkpoint))
-        if "detector" in settings:
-            model.detector.load_state_dict(
-                read_tensors(ProposalFolder(options.proposals).detector_file)
-            )
-        trainer = build_trainer(config, place(model, device), loader)
-        checkpoints = Checkpoints(
-            trainer,
-            spec,
-            folder,
-            options.checkpointer.max_to_keep,
-            options.checkpointer.trained_only,
-        )
-        start = checkpoints.resume(checkpoint) if checkpoint else 0
-        if start >= options.max_iter:
-            logger.info("This run has already done %d iterations.", start)
-            return
-        if comm.is_main_process():
-            with atomic_write(folder / "config.yaml") as partial_file:
-                LazyConfig.save(config, str(partial_file))
-            if split:
-                write_json(folder / SPLIT_FILE, split)
 
-        validate = None
-        if test_loader is not None:
-            evaluator = instantiate(config.dataloader.evaluator)
-            validate = partial(_validate, trainer, spec, test_loader, evaluator)
-        period = options.eval_period if validate else options.checkpointer.period
-        writers = default_writers(str(folder), options.max_iter) if comm.is_main_process() else []
-        trainer.register_hooks(
-            [
-                IterationTimer(),
-                KeepBestModel(period, validate, options.best_metric, folder / FILE_NAME, spec),
-                WriteMetrics(writers, options.log_period),
-                SaveCheckpoints(checkpoints, options.checkpointer.period),
-            ]
+def _record(config: DictConfig, folder: Path) -> None:
+    with atomic_write(folder / CONFIG_FILE) as partial_file:
+        LazyConfig.save(config, str(partial_file))
+    if config.train.get("split"):
+        write_json(folder / SPLIT_FILE, plain(config.train.split))
+
+
+def _set_up(
+    config: DictConfig, device: torch.device, checkpoint: Path | None, allow_changes: bool
+) -> tuple[Trainer, int]:
+    """The trainer with its hooks, and the iteration at which it starts."""
+    options, folder = config.train, Path(config.train.output_dir)
+    loader, test_loader = instantiate(config.dataloader.train), instantiate(config.dataloader.test)
+    prepared = prepare(config, loader, test_loader)
+    spec = describe(plain(config.model)) | prepared.settings
+    settings, source = settings_of(config, prepared.labels), str(options.init_checkpoint or "")
+    if checkpoint:
+        earlier = open_for_resume(checkpoint, spec, settings, allow_changes)
+        spec, source = earlier["spec"], source if earlier["frozen_fingerprint"] else ""
+    else:
+        earlier = source_header(source) if source else {}
+        spec = fitted_to(spec, earlier)
+    trained_on = joined(earlier.get("trained_on", {}), prepared.trained_on)
+
+    torch.manual_seed(options.seed)
+    model = build(spec)
+    is_fine_tune = bool(source) and load_initial(model, source) and not checkpoint
+    if not source and not checkpoint:
+        logger.info("train.init_checkpoint is empty: starting from random weights.")
+    if "detector" in prepared.settings:
+        model.detector.load_state_dict(
+            read_tensors(ProposalFolder(options.proposals).detector_file)
         )
-        trainer.train(start, options.max_iter)
+    trainer = build_trainer(config, place(model, device), loader)
+
+    validation = None
+    if test_loader is not None:
+        evaluator = instantiate(config.dataloader.evaluator)
+        evaluator.trained_on = trained_on
+        validation = Validation(
+            partial(_validate, trainer, spec, test_loader, evaluator),
+            options.best_metric,
+            prepared.labels.get("validation"),
+        )
+    notes = {"spec": spec, "settings": settings, "trained_on": trained_on}
+    saving = options.checkpointer
+    checkpoints = Checkpoints(trainer, notes, folder, saving.max_to_keep, saving.trained_only)
+    period = options.eval_period if validation else saving.period
+    trainer.register_hooks(
+        [
+            IterationTimer(),
+            KeepBestModel(period, validation, folder / FILE_NAME, notes, is_fine_tune),
+            WriteMetrics(
+                partial(default_writers, str(folder), options.max_iter), options.log_period
+            ),
+            SaveCheckpoints(checkpoints, saving.period),
+        ]
+    )
+    if not checkpoint:
+        return trainer, 0
+    name_optimizer_state(earlier, model, checkpoints.trained_names)
+    return trainer, checkpoints.restore(earlier, checkpoint)
 
 
 def build_trainer(config: DictConfig, model: Any, loader: Any) -> Trainer:
@@ -135,6 +163,5 @@ def _validate(
         torch.distributed.broadcast(buffer, 0)  # The file gets the main process's norm statistics.
     model = build(spec)
     model.load_state_dict(trainer.weights())
-    return evaluate(
-        Inference(model, trainer.model.device, trainer.options.amp.enabled), loader, evaluator
-    )
+    inference = Inference(model, trainer.model.device, trainer.options.amp.enabled, in_place=True)
+    return evaluate(inference, loader, evaluator)

@@ -37,6 +37,17 @@ def coco_metrics(
         ]
         for line in lines
     ]
+    if (
+        kind == "segm"
+    ):  # Where an object has no mask, a mask of its class is neither right nor wrong.
+        unknown = [{category for category, _, mask, _ in frame if mask is None} for frame in truth]
+        truth, found = (
+            [
+                [o for o in frame if o[0] not in left]
+                for frame, left in zip(side, unknown, strict=True)
+            ]
+            for side in (truth, found)
+        )
     with contextlib.redirect_stdout(io.StringIO()):
         matcher = COCOeval(
             _as_coco(records, truth, len(names), kind),
@@ -79,9 +90,10 @@ def instance_confusions(
             (i for i in line["instances"] if i["score"] >= 0.5), key=lambda i: -i["score"]
         )
         free = list(record["annotations"])
+        by_mask = kind == "segm" and all("segmentation" in true for true in free)
         for item in found:
-            shape = item["mask"] if kind == "segm" else rle.extent(item["box"])
-            shapes = [true["segmentation" if kind == "segm" else "bbox"] for true in free]
+            shape = item["mask"] if by_mask else rle.extent(item["box"])
+            shapes = [true["segmentation" if by_mask else "bbox"] for true in free]
             iou = coco_mask.iou([shape], shapes, [0] * len(free))[0] if free else np.zeros(1)
             true_class = free.pop(iou.argmax())["category_id"] if iou.max() >= 0.5 else -1
             confusion[true_class, names.index(item["label"])] += 1

@@ -9,7 +9,8 @@ from detectron2.utils import comm
 
 from ..dataset import Dataset
 from ..predictions import Line, to_line
-from .scoring import Scores, score
+from ..provenance import TrainedOn
+from .scoring import Scores, for_model, score
 from .summary import flat_results
 
 
@@ -23,11 +24,12 @@ class Evaluator(DatasetEvaluator):
         self.dataset, self.task = dataset, task
         self.classes = dataset.classes_for(task)
         self.resamples = 0
+        self.trained_on: TrainedOn = {}
         self.reset()
 
     def use_classes(self, classes: Any) -> None:
         """For a model that orders its classes differently, or has more."""
-        self.dataset, self.classes = self.dataset.with_classes(self.task, classes), classes
+        self.dataset, self.classes = for_model(self.dataset, self.task, classes), classes
 
     def reset(self) -> None:
         self.lines: list[Line] = []
@@ -35,7 +37,7 @@ class Evaluator(DatasetEvaluator):
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for item, output in zip(inputs, outputs, strict=True):
-            identity = {key: item[key] for key in ("video", "frame", "height", "width")}
+            identity = {key: item[key] for key in ("video", "frame", "image_id", "height", "width")}
             self.lines.append(
                 identity | {"file": basename(item["file_name"])} | to_line(output, self.classes)
             )
@@ -44,5 +46,5 @@ class Evaluator(DatasetEvaluator):
         lines = list(chain(*comm.gather(self.lines)))
         if not comm.is_main_process():
             return {}
-        self.scores = score(self.dataset, lines, self.task, self.resamples)
+        self.scores = score(self.dataset, lines, self.task, self.resamples, self.trained_on)
         return flat_results(self.scores)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ..dataset import Dataset
 from ..errors import UserError
-from ..predictions import read_run
+from ..predictions import LINES_FILE, read_run
 from .pairing import load_lines
-from .scoring import Scores, guess_task, score
+from .scoring import Scores, for_model, guess_task, score
 from .summary import RESAMPLES
 
 
@@ -16,7 +16,12 @@ def run_beside(path: Path) -> dict:
 
 def score_file(path: Path, dataset: Dataset, task: str | None = None) -> tuple[Scores, str]:
     """A run.json beside the file says the task and the class order; else the data set does."""
-    lines = load_lines(path, dataset)
+    if path.is_dir() and not (path / LINES_FILE).exists():
+        raise UserError(
+            f"{path} holds no {LINES_FILE}. If it is a run folder, write its predictions with "
+            f"`surgscene evaluate --model {path} -o OUT`, and give OUT."
+        )
+    lines, trained_on = load_lines(path, dataset), None
     models = run_beside(path).get("models", [])
     fitting = [m for m in models if task in (None, m["task"]) and dataset.labelled_for(m["task"])]
     if models and not fitting:
@@ -26,6 +31,7 @@ def score_file(path: Path, dataset: Dataset, task: str | None = None) -> tuple[S
         )
     if fitting:
         model = max(fitting, key=lambda model: len(dataset.labelled_for(model["task"])))
-        task, dataset = model["task"], dataset.with_classes(model["task"], model["classes"])
+        task, dataset = model["task"], for_model(dataset, model["task"], model["classes"])
+        trained_on = model.get("trained_on")
     task = task or guess_task(dataset, lines)
-    return score(dataset, lines, task, RESAMPLES), task
+    return score(dataset, lines, task, RESAMPLES, trained_on), task

@@ -11,6 +11,7 @@ from .. import rle
 from ..dataset import Dataset, Record
 from ..errors import UserError, abridge
 from ..files import read_json, reading
+from ..names import positions
 from ..predictions import LINES_FILE, Line, read_lines
 
 
@@ -27,8 +28,11 @@ def load_lines(path: Path, dataset: Dataset) -> list[Line]:
         return list(read_lines(path))
     names = dataset.classes_for("instances")
     labels = dict(zip(dataset.category_ids or range(1, len(names) + 1), names, strict=True))
+    if len({record["image_id"] for record in dataset.records}) < len(dataset.records):
+        raise UserError(f"{dataset.name} repeats image ids, so {path} cannot name its frames.")
     lines = {
         r["image_id"]: {
+            "image_id": r["image_id"],
             "video": r["video"],
             "frame": r["frame"],
             "file": basename(r["file_name"]),
@@ -54,12 +58,16 @@ def load_lines(path: Path, dataset: Dataset) -> list[Line]:
 
 
 def pair(records: Sequence[Record], lines: Iterable[Line]) -> list[Line]:
-    """By video and frame number; else, for frames cut from a video, by time; else by file name."""
-    by_frame, by_file = defaultdict(list), defaultdict(list)
+    """By `image_id`, which `evaluate` writes. Lines with none go by video and frame number; else,
+    for frames cut from a video, by time; else by file name.
+    """
+    by_id, by_frame, by_file = defaultdict(list), defaultdict(list), defaultdict(list)
     by_second: dict[tuple[str, int], Line] = {}
     for line in lines:
         by_frame[str(line.get("video")), line.get("frame")].append(line)
         by_file[line.get("file")].append(line)
+        if "image_id" in line:  # With the rest, since two label files may both count from 1.
+            by_id[str(line["image_id"]), str(line.get("video")), line.get("file")].append(line)
         if "time" in line:  # The first frame at or after each whole second stands for it.
             by_second.setdefault((str(line.get("video")), math.floor(line["time"] + 1e-3)), line)
     names: dict[str, int] = defaultdict(int)
@@ -68,6 +76,8 @@ def pair(records: Sequence[Record], lines: Iterable[Line]) -> list[Line]:
 
     def candidates(record: Record) -> list[Line]:
         key, name = (record["video"], record["frame"]), basename(record["file_name"])
+        if exact := by_id.get((str(record["image_id"]), record["video"], name)):
+            return exact
         if record.get("from_video") and key in by_second:
             return [by_second[key]]
         found = by_frame.get(key, [])
@@ -91,7 +101,10 @@ def pair(records: Sequence[Record], lines: Iterable[Line]) -> list[Line]:
 
 
 def check_instances(record: Record, line: Line, names: Sequence[str], needs: Sequence[str]) -> None:
-    """Each instance has a sound box, the keys in `needs`, a known label and a fitting mask."""
+    """Each instance has a sound box, the keys in `needs`, a known label and a fitting mask.
+
+    Labels and masks are brought into the form that the metrics take.
+    """
     size = (record["height"], record["width"])
     with reading(f"The prediction for {frame_name(record)}", "a prediction"):
         if (line.get("height", size[0]), line.get("width", size[1])) != size:
@@ -102,6 +115,11 @@ def check_instances(record: Record, line: Line, names: Sequence[str], needs: Seq
             if len(numbers) != 5 or not all(map(math.isfinite, numbers)):
                 raise ValueError(f"a box and its score are {numbers}")
             if "label" in values and values["label"] not in names:
-                raise ValueError(f"the label {values['label']!r} is not among {abridge(names, 20)}")
+                (index,) = positions([values["label"]], names)
+                if index is None:
+                    raise ValueError(
+                        f"the label {found['label']!r} is not among {abridge(names, 20)}"
+                    )
+                found["label"] = names[index]
             if "mask" in values:
                 found["mask"] = rle.standardise(values["mask"], *size)

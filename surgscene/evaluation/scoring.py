@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..dataset import WORKFLOW_TASKS, Dataset, Record
-from ..errors import UserError
+from ..errors import UserError, abridge
+from ..names import class_key, positions
 from ..predictions import Line
+from ..provenance import TrainedOn, training_videos
 from .actions import box_metrics
 from .coco import coco_metrics, instance_confusions
 from .pairing import check_instances, frame_name, pair
@@ -28,6 +30,9 @@ class Scores:
     per_video: dict[str, dict[str, Metrics]] = field(default_factory=dict)
     confusions: dict[str, np.ndarray] = field(default_factory=dict)
     frame_quality: np.ndarray | None = None  # From 0 to 1 per record; NaN where it has no meaning.
+    trained_on: TrainedOn = field(default_factory=lambda: TrainedOn())
+    training_videos: list[str] = field(default_factory=list)  # Those among the records'.
+    notes: list[str] = field(default_factory=list)
 
 
 def guess_task(dataset: Dataset, lines: Sequence[Line]) -> str:
@@ -40,23 +45,42 @@ def guess_task(dataset: Dataset, lines: Sequence[Line]) -> str:
         if task in dataset.classes
     ):
         return "workflow"
-    only_semantic = set(dataset.classes.get("semantic", [])) - set(
-        dataset.classes.get("instances", [])
+    only_semantic = set(map(class_key, dataset.classes.get("semantic", []))) - set(
+        map(class_key, dataset.classes.get("instances", []))
     )
     if "semantic" in dataset.classes and (
         "instances" not in dataset.classes
-        or any(item.get("label") in only_semantic for item in found)
+        or any(class_key(label) in only_semantic for label in {str(i.get("label")) for i in found})
     ):
         return "semantic"
     return "instances"
 
 
-def score(dataset: Dataset, lines: Iterable[Line], task: str, resamples: int = 0) -> Scores:
+def for_model(dataset: Dataset, task: str, classes: Any) -> Dataset:
+    """Renumbered to a model's classes, except that the labels' background stays class 0."""
+    if task == "semantic" and (background := positions(dataset.classes_for(task), classes)[0]):
+        classes = [classes[background], *classes[:background], *classes[background + 1 :]]
+    return dataset.with_classes(task, classes)
+
+
+def score(
+    dataset: Dataset,
+    lines: Iterable[Line],
+    task: str,
+    resamples: int = 0,
+    trained_on: TrainedOn | None = None,
+) -> Scores:
     classes = dataset.classes_for(task)
     records = sorted(dataset.labelled_for(task), key=lambda r: (r["video"], r["frame"]))
     if not records:
         raise UserError(f"{dataset.name} has no frame that is labelled for {task}.")
-    scores = Scores(records, pair(records, lines))
+    scores = Scores(records, pair(records, lines), trained_on=trained_on or {})
+    if seen := training_videos(scores.trained_on, records):
+        scores.training_videos = seen
+        scores.notes.append(
+            "These are scores on training frames, which do not tell how the model does on others. "
+            f"It was trained on {len(seen)} of these videos: {abridge(seen, 3)}."
+        )
     if task != "workflow":
         scores.lines = _without_hct_boxes(scores.lines)
     scorer: Any = {"instances": _instances, "semantic": _semantic, "workflow": _workflow}[task]
@@ -77,9 +101,13 @@ def _without_hct_boxes(lines: list[Line]) -> list[Line]:
 def _instances(scores: Scores, names: list[str], resamples: Resamples) -> None:
     found = [item for line in scores.lines for item in line.get("instances", [])]
     truth = [item for record in scores.records for item in record["annotations"]]
-    masks = all("segmentation" in item for item in truth) and (
-        not found or any("mask" in item for item in found)
-    )
+    boxes_only = sum("segmentation" not in item for item in truth)
+    masks = boxes_only < max(1, len(truth)) and (not found or any("mask" in item for item in found))
+    if masks and boxes_only:
+        scores.notes.append(
+            f"{boxes_only} objects have a box but no mask. Mask AP leaves out their class in their "
+            "frames."
+        )
     for record, line in zip(scores.records, scores.lines, strict=True):
         check_instances(record, line, names, ["label", "score", *["mask"] * masks])
     for kind in ["bbox", *["segm"] * masks]:

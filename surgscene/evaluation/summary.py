@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..names import positions
 from .resampling import Metrics
 from .scoring import Scores
 
@@ -26,15 +27,28 @@ def summarise(scores: Scores, against: Scores | None = None) -> dict[str, Any]:
             summary[group]["absent_classes"] = [name for name, value in names if np.isnan(value)]
     if against:
         summary["difference"] = _with_intervals(
-            {
-                group: {
-                    name: values - against.metrics[group][name] for name, values in metrics.items()
-                }
-                for group, metrics in scores.metrics.items()
-                if group in against.metrics
-            }
+            {g: _difference(scores, against, g) for g in scores.metrics if g in against.metrics}
         )
-    return summary
+    notes = scores.notes + [
+        f"Of the other predictions: {note}"
+        for note in (against.notes if against else [])
+        if note not in scores.notes
+    ]
+    more = {"training_videos": scores.training_videos, "notes": notes}
+    return summary | {key: value for key, value in more.items() if value}
+
+
+def _difference(scores: Scores, against: Scores, group: str) -> Metrics:
+    """Class by class, by name. One that the other run lacks has no difference."""
+    found = positions(scores.classes[group], against.classes[group])
+    columns = [-1 if index is None else index for index in found]
+    others = {
+        name: values
+        if values.ndim == 1
+        else np.c_[values, np.full(len(values), np.nan)][:, columns]
+        for name, values in against.metrics[group].items()
+    }
+    return {name: values - others[name] for name, values in scores.metrics[group].items()}
 
 
 def flat_results(scores: Scores) -> dict[str, dict[str, float]]:

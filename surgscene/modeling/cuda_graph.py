@@ -1,7 +1,9 @@
 """Replaying a network's GPU work without Python, which otherwise bounds it at batch 1."""
 
+import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -37,10 +39,30 @@ class GraphReplay:
     def _capture(self, inputs: Tensor) -> None:
         graph = torch.cuda.CUDAGraph()
         try:
-            # Thread-local, because `predict` copies earlier results off the GPU in another thread.
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            with _capturing(graph, inputs.device):
                 outputs = self.forward(inputs)
         except RuntimeError as error:  # A backbone that reads a tensor's value in Python.
             logger.warning("This network cannot be a CUDA graph, so it runs as it is: %s", error)
         else:
             self.graphs[inputs.shape] = graph, inputs, outputs
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph, device: torch.device) -> Iterator[None]:
+    """`torch.cuda.graph` keeps one stream for all GPUs, and cleans up only after a success."""
+    with ExitStack() as undo:
+        # Freeing an old graph is forbidden during a capture.
+        gc.collect()
+        if gc.isenabled():
+            undo.callback(gc.enable)
+        gc.disable()
+        # A failed capture leaves the generator's state unusable, so it gets a copy.
+        generator = torch.cuda.default_generators[device.index]
+        undo.callback(generator.graphsafe_set_state, generator.graphsafe_get_state())
+        generator.graphsafe_set_state(generator.clone_state())
+        torch.cuda.synchronize(device)
+        undo.enter_context(torch.cuda.stream(torch.cuda.Stream(device)))
+        # Thread-local, because `predict` copies earlier results off the GPU in another thread.
+        graph.capture_begin(capture_error_mode="thread_local")
+        undo.callback(graph.capture_end)
+        yield

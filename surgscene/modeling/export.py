@@ -2,12 +2,13 @@
 
 import json
 import logging
+import os
 import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
@@ -111,6 +112,7 @@ def export_onnx(model: Path, output: Path) -> dict[Path, float]:
 
 @torch.no_grad()
 def _export(graph: Any, path: Path, metadata: dict[str, Any]) -> float:
+    runtime = _runtime()  # Before the exporter can import it.
     torch.manual_seed(0)
     traced_on, checked_on = graph.example(), graph.example()
     expected = graph(*checked_on.values())
@@ -131,7 +133,7 @@ def _export(graph: Any, path: Path, metadata: dict[str, Any]) -> float:
     program.model.metadata_props["surgscene"] = json.dumps(metadata)
     with atomic_write(path) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())
-        session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
+        session = runtime.InferenceSession(partial, providers=["CPUExecutionProvider"])
         found = dict(
             zip(
                 expected,
@@ -146,6 +148,14 @@ def _export(graph: Any, path: Path, metadata: dict[str, Any]) -> float:
                 "written."
             )
     return error
+
+
+def _runtime() -> Any:
+    """onnxruntime, with the telemetry off that its wheels have on from the moment of import."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    runtime = import_module("onnxruntime")
+    runtime.disable_telemetry_events()  # On Windows, or if the caller had imported it.
+    return runtime
 
 
 def _disagreement(expected: dict[str, np.ndarray], found: dict[str, np.ndarray]) -> float:

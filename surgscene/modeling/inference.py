@@ -1,6 +1,6 @@
 """The one way in which a model runs for results, in validation and in prediction alike."""
 
-import platform
+from copy import copy, deepcopy
 from itertools import pairwise
 from typing import Any
 
@@ -9,21 +9,38 @@ from timm.layers import Mlp
 from timm.models.resnet import Bottleneck
 from torch import nn
 
+from ..errors import UserError
 from ..hardware import autocast, choose_precision, place
-from ..ops.packed import can_pack, packed_forward
+from ..ops.packed import can_pack, packed_forward, packing_works
 from .cuda_graph import GraphReplay
 from .layers import MLP
 from .query.network import QueryNetwork
 
 
 class Inference(nn.Module):
-    """Takes over `model` and tunes it in place, after which it cannot be trained or saved."""
+    """`self.model` is a copy of `model`, tuned so that it cannot be trained or saved.
 
-    def __init__(self, model: Any, device: torch.device, mixed_precision: bool = True) -> None:
+    With `in_place`, a caller that has no further use for `model` saves the copying.
+    """
+
+    def __init__(
+        self, model: Any, device: torch.device, mixed_precision: bool = True, in_place: bool = False
+    ) -> None:
         super().__init__()
         self.device = device
         self.precision = choose_precision(device, mixed_precision)
-        self.model = model.eval().requires_grad_(False)
+        if not hasattr(model, "tuned_for"):
+            self.model = model if in_place else deepcopy(model)
+            self._tune(self.model.eval().requires_grad_(False), device)
+        elif model.tuned_for == (device, self.precision):
+            self.model = copy(model)  # Thresholds of its own, on layers that no longer change.
+        else:
+            raise UserError(
+                "This module is another Predictor's, tuned for another device or precision. Give "
+                "the file or the module that it was made from."
+            )
+
+    def _tune(self, model: Any, device: torch.device) -> None:
         for module in list(model.modules()):
             if hasattr(module, "fold_for_inference"):
                 module.fold_for_inference()
@@ -33,12 +50,9 @@ class Inference(nn.Module):
                 module.to(self.precision)
             if device.type == "cuda" and isinstance(module, QueryNetwork):
                 module.forward = GraphReplay(module.forward)  # type: ignore[method-assign,assignment]
-        if (
-            device.type == "cpu"
-            and torch.backends.mkldnn.is_available()
-            and platform.machine() in ("x86_64", "AMD64")
-        ):
+        if device.type == "cpu" and packing_works(self.precision):
             _pack(model)
+        model.tuned_for = (device, self.precision)
 
     def run(self, function: Any, *arguments: Any) -> Any:
         with torch.no_grad(), autocast(self.device, self.precision):

@@ -6,7 +6,7 @@ FORMAT_VERSION = 2  # Of model files and checkpoints, which both hold a descript
 
 # What a part did in each earlier version, as the arguments that make it do so today.
 _EARLIER_BEHAVIOUR: dict[int, dict[str, dict[str, Any]]] = {
-    1: {"TimmBackbone": {"last_norm": False}}
+    1: {"TimmBackbone": {"last_norm": False}, "TaskCriterion": {"sums_actions": True}}
 }
 
 
@@ -16,7 +16,7 @@ def migrated(spec: Any, version: int) -> Any:
         return spec
     spec = {key: migrated(value, version) for key, value in spec.items()}
     for earlier in range(version, FORMAT_VERSION):
-        spec = _EARLIER_BEHAVIOUR[earlier].get(spec.get("part"), {}) | spec
+        spec = _EARLIER_BEHAVIOUR[earlier].get(spec.get("part", ""), {}) | spec
     return spec
 
 
@@ -27,6 +27,8 @@ def as_trained(spec: Any, stored: Any) -> Any:
     """
     if not isinstance(spec, dict) or not isinstance(stored, dict):
         return spec
-    names = [name for parts in _EARLIER_BEHAVIOUR.values() for name in parts.get(spec.get("part"), {})]
+    names = [
+        name for parts in _EARLIER_BEHAVIOUR.values() for name in parts.get(spec.get("part", ""), {})
+    ]
     kept = {name: stored[name] for name in names if name in stored}
     return kept | {key: as_trained(value, stored.get(key)) for key, value in spec.items()}

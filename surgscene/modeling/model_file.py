@@ -1,5 +1,6 @@
 """The model file: weights, and a header that is enough to build the model."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,36 @@ from torch import Tensor, nn
 
 from .. import __version__
 from ..errors import UserError, abridge
-from ..files import PathLike
-from ..tensor_file import read_header, read_tensors, write_tensors
+from ..files import PathLike, reading
+from ..tensor_file import fingerprint, read_header, read_tensors, write_tensors
+from .checkpoint_file import as_own_checkpoint, last_checkpoint, read_checkpoint
 from .migrations import FORMAT_VERSION, migrated
 from .parts import build
 
+logger = logging.getLogger(__name__)
+
 FILE_NAME = "model.safetensors"
+SHIPPED_NAME = "surgscene://tafe_rt"
 SHIPPED = Path(__file__).parents[1] / "weights" / "tafe_rt.safetensors"
+_SHIPPED_NOTES = {"trained_on": {"datasets": ["endoscapes_seg_train"]}}  # Its header has none.
+_CHECKPOINT_SUFFIXES = (".pth", ".pt", ".pkl")
+
+Header = dict[str, Any]
 
 
-def find_model(path: PathLike | None) -> Path:
-    """The file itself, the one in a run folder, or for None the shipped model."""
-    if path is None:
+def find_model(source: PathLike | None) -> Path:
+    """The file that a user means: by its path, by its run folder, or for None the shipped one."""
+    if source is None or source == SHIPPED_NAME:
         return SHIPPED
-    return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+    if str(source).startswith("surgscene:"):
+        raise UserError(f"There is no model {source}. The shipped one is {SHIPPED_NAME}.")
+    path = Path(source)
+    if not path.is_dir():
+        return path
+    if not (path / FILE_NAME).exists() and (checkpoint := last_checkpoint(path)):
+        logger.warning("%s has no %s yet, so %s is used.", path, FILE_NAME, checkpoint.name)
+        return checkpoint
+    return path / FILE_NAME
 
 
 def save_model(
@@ -31,28 +48,64 @@ def save_model(
     write_tensors(path, "model", FORMAT_VERSION, header, state)
 
 
-def model_header(path: PathLike) -> dict[str, Any]:
-    header = read_header(find_model(path), "model", FORMAT_VERSION)
+def model_header(source: PathLike | None) -> Header:
+    path = find_model(source)
+    if path.suffix in _CHECKPOINT_SUFFIXES:
+        return read_model(path)[0]
+    header = read_header(path, "model", FORMAT_VERSION)
     described = header.get("model")
     if not isinstance(described, dict) or not {"part", "classes", "input_size"} <= described.keys():
         raise UserError(f"{path} is damaged: its header does not describe a model.")
-    return header | {"model": migrated(described, int(header["format_version"]))}
+    notes = _SHIPPED_NOTES if path == SHIPPED else {}
+    return notes | header | {"model": migrated(described, int(header["format_version"]))}
 
 
-def load_model(path: PathLike) -> Any:
+def read_model(source: PathLike | None) -> tuple[Header, dict[str, Tensor]]:
+    """The header and weights of a model file, or the same of a training checkpoint."""
+    path = find_model(source)
+    if path.suffix in _CHECKPOINT_SUFFIXES:
+        return model_in_checkpoint(read_checkpoint(path), path)
+    return model_header(path), read_tensors(path)
+
+
+def model_in_checkpoint(content: dict[str, Any], path: Path) -> tuple[Header, dict[str, Tensor]]:
+    """With a weight average, that is the model, as it is in validation."""
+    content = as_own_checkpoint(content, path)
+    with reading(path, "a checkpoint"):
+        state = content["model"] | content["ema"]
+        header = {"model": content["spec"], "iteration": content["iteration"] + 1}
+        if content["frozen_fingerprint"]:
+            state |= _frozen_weights(path, state, content["frozen_fingerprint"])
+    return header | {"trained_on": content.get("trained_on", {})}, state
+
+
+def _frozen_weights(path: Path, trained: Mapping[str, Tensor], expected: str) -> dict[str, Tensor]:
+    beside = path.with_name(FILE_NAME)
+    whole = read_tensors(beside) if beside.exists() else {}
+    frozen = {key: tensor for key, tensor in whole.items() if key not in trained}
+    if fingerprint(frozen) != expected:
+        raise UserError(
+            f"{path} holds only the weights that trained, and needs its run's {FILE_NAME} beside "
+            "it for the frozen ones. If the run has written none yet, go on with --resume."
+        )
+    return frozen
+
+
+def load_model(source: PathLike | None) -> Any:
     """The meta-architecture, on the CPU, in evaluation mode."""
-    model = build(model_header(path)["model"])
-    load_exactly(model, read_tensors(find_model(path)), path)
+    path = find_model(source)
+    header, state = read_model(path)
+    model = build(header["model"])
+    load_exactly(model, state, path)
     return model.eval()
 
 
-def load_network(path: PathLike, part: str = "") -> Any:
+def load_network(source: PathLike | None, part: str = "") -> Any:
     """The plain PyTorch network of the model, or of its "detector". This needs no Detectron2."""
-    spec = model_header(path)["model"]
-    network = build((spec[part] if part else spec)["network"])
-    load_exactly(
-        network, under(f"{part}.network.".lstrip("."), read_tensors(find_model(path))), path
-    )
+    path = find_model(source)
+    header, state = read_model(path)
+    network = build((header["model"][part] if part else header["model"])["network"])
+    load_exactly(network, under(f"{part}.network.".lstrip("."), state), path)
     return network.eval()
 
 

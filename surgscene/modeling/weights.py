@@ -1,9 +1,10 @@
-"""Reading weights from any supported source, without running code from it."""
+"""Loading weights from any supported source, for results or for the start of training."""
 
 import hashlib
 import logging
-import pickle
 import re
+from collections.abc import Iterable
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -15,9 +16,11 @@ from torchvision.models.video import MViT_V2_S_Weights
 
 from ..errors import UserError, abridge
 from ..files import reading
-from ..tensor_file import read_tensors
+from .checkpoint_file import read_checkpoint
+from .class_heads import PER_CLASS, matched_heads
 from .hct.kinetics import is_mvit, translate_mvit
-from .model_file import find_model, load_exactly, model_header
+from .migrations import as_trained
+from .model_file import Header, find_model, load_exactly, model_in_checkpoint, read_model
 from .official import is_official, translate
 from .parts import build, with_classes
 
@@ -27,66 +30,26 @@ _SCHEMES = {
     "detectron2://": "https://dl.fbaipublicfiles.com/detectron2/",
     "torchvision://mvit_v2_s": MViT_V2_S_Weights.KINETICS400_V1.url,
 }
-_ARRAY_BUILDERS: list[Any] = [
-    np.ndarray,
-    np.dtype,
-    np.empty(0).__reduce__()[0],
-    np.empty(0).__reduce_ex__(5)[0],
-    np.float64(0).__reduce__()[0],
-]
+BACKBONES_ONLY = ("timm://", "torchvision://")
 
-# What a starting point may lack, or have in another shape. All else must fit.
-_PER_CLASS = re.compile(
-    r"class_head|label_embedding|cls_score|bbox_pred|mask_head\.predictor|\.classifiers\."
-)
+# Beside class heads, what a starting point may have in another shape, or lack. All else must fit.
 _RESIZABLE = re.compile(
     r"level_embedding|query_(content|position)|attention\.(offsets|weights)\.|\.projections\."
+    r"|\.correlations\.\w+\.output\."
 )
 _OPTIONAL = re.compile(r"\.afe\.|\.denoising\.|adapter|\.streams\.|\.box_\w+\.|\.contrast\.")
-# What it may have in excess: a detector can start from a model with masks.
+# What it may have in excess: a detector can start from a segmenter, and HCT from other tasks.
 _DROPPABLE = re.compile(
     r"\.mask_(features|head)\.|\.denoising\.|\.projections\.|\.classifiers\.|\.contrast\."
+    r"|^network\.(streams|attn|box_lift|box_null)\."
 )
-
-
-class _ArraysOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if module.partition(".")[0] == "numpy":
-            for builder in _ARRAY_BUILDERS:
-                if builder.__name__ == name:
-                    return builder
-        if (module, name) in (("collections", "OrderedDict"), ("_codecs", "encode")):
-            return super().find_class(module, name)
-        raise pickle.UnpicklingError(f"it holds {module}.{name}, and only arrays are accepted")
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """The tensors and builtins in a .pth or .pkl file."""
-    arrays = [
-        (b, f"numpy.{core}.multiarray.{b.__name__}")
-        for b in _ARRAY_BUILDERS
-        for core in ("core", "_core")
-    ]
-    number_types = [type(np.dtype(code)) for code in "?ilfd"]
-    with reading(path, "a checkpoint"):
-        try:
-            if path.suffix == ".pkl":
-                with open(path, "rb") as file:
-                    return dict(_ArraysOnly(file, encoding="latin1").load())
-            with torch.serialization.safe_globals([*_ARRAY_BUILDERS, *arrays, *number_types]):
-                return dict(torch.load(path, map_location="cpu", weights_only=True))
-        except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
-            refused = re.search(r"GLOBAL (\S+)", str(error))
-            cause = f"it holds {refused[1]}, and only arrays are accepted" if refused else error
-            raise UserError(f"{path} cannot be read as a checkpoint: {cause}") from error
+_HCT_ATTENTION = re.compile(r"^network\.(streams\.\w+\.)?attn\.")
 
 
 def local_file(source: str) -> Path:
     """A file or run folder as it is; a URL after downloading it once."""
-    if source == "surgscene://tafe_rt":
-        return find_model(None)
     url = next((source.replace(k, v) for k, v in _SCHEMES.items() if source.startswith(k)), source)
-    if not url.startswith(("http://", "https://")):
+    if not url.lower().startswith(("http://", "https://")):
         return find_model(source)
     tag = hashlib.sha256(url.encode()).hexdigest()[:8]
     path = Path(torch.hub.get_dir(), "checkpoints", f"{tag}_{Path(urlparse(url).path).name}")
@@ -94,30 +57,43 @@ def local_file(source: str) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             torch.hub.download_url_to_file(url, str(path))
-        except OSError as error:
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", type(error).__name__)  # Its text may quote a password.
             raise UserError(
-                f"Could not download {url} ({error}). Fetch it on another machine, and give its "
+                f"Could not download {url} ({cause}). Fetch it on another machine, and give its "
                 "path as train.init_checkpoint."
             ) from error
     return path
 
 
-def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The state dict in a file, as stored, and its model's description if it records one."""
+def read_weights(path: Path) -> tuple[Header, dict[str, Tensor]]:
+    """A file's header, which is empty unless the file is ours, and its state dict as stored."""
     if path.suffix == ".safetensors":
-        return read_tensors(path), model_header(path)["model"]
+        return read_model(path)
     checkpoint = read_checkpoint(path)
+    if "spec" in checkpoint:
+        return model_in_checkpoint(checkpoint, path)
     with reading(path, "a checkpoint"):
-        state = checkpoint.get("model", checkpoint) | checkpoint.get("ema", {})
-        arrays = {
-            key: value for key, value in state.items() if isinstance(value, Tensor | np.ndarray)
+        return {}, {
+            key: torch.as_tensor(value)
+            for key, value in checkpoint.get("model", checkpoint).items()
+            if isinstance(value, Tensor | np.ndarray)
         }
-        return {key: torch.as_tensor(a) for key, a in arrays.items()}, checkpoint.get("spec", {})
 
 
-def _read_as_ours(source: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    state, stored = read_weights(local_file(source))
-    return translate(state, source) if is_official(state) else state, stored
+def _read_as_ours(source: str) -> tuple[Header, dict[str, Tensor]]:
+    header, state = read_weights(local_file(source))
+    return header, translate(state, source) if is_official(state) else state
+
+
+def source_header(source: str) -> Header:
+    return {} if source.startswith(BACKBONES_ONLY) else read_weights(local_file(source))[0]
+
+
+def fitted_to(spec: dict[str, Any], header: Header) -> dict[str, Any]:
+    """The description whose network computes what that of the stored weights did."""
+    stored = header.get("model", {})
+    return as_trained(spec, {k: v for k, v in stored.items() if k not in ("criterion", "detector")})
 
 
 def load_trained(spec: dict[str, Any], source: str) -> Any:
@@ -125,63 +101,75 @@ def load_trained(spec: dict[str, Any], source: str) -> Any:
 
     What training took from the data (class names, the detector) comes with the weights.
     """
-    if source.startswith(("timm://", "torchvision://")):
+    if source.startswith(BACKBONES_ONLY):
         raise UserError(f"{source} holds only a backbone's weights, not a trained model's.")
-    state, stored = _read_as_ours(source)
-    if stored:
-        spec = with_classes(spec, stored["classes"])
+    header, state = _read_as_ours(source)
+    if stored := header.get("model"):
+        spec = with_classes(fitted_to(spec, header), stored["classes"])
         spec |= {key: stored[key] for key in ("detector", "detector_id") if key in stored}
+        if "detector_id" in stored and "feature_width" in spec.get("network", {}):
+            spec["network"]["feature_width"] = stored["network"]["feature_width"]
     model = build(spec)
     load_exactly(model, state, source)
     return model
 
 
-def load_initial(model: Any, source: str) -> None:
-    """For the start of training: class heads and added parts may start anew, and are named."""
+def load_initial(model: Any, source: str) -> bool:
+    """For the start of training: class heads and added parts may start anew, and are named.
+
+    Gives whether the model now knows some of its classes, so that training it is a fine-tune.
+    """
     if source.startswith("timm://"):
         backbones = [m for m in model.network.modules() if hasattr(m, "pretrained_state")]
         if not backbones:
             raise UserError(f"This model has no timm backbone that could start from {source}.")
-        _start_from(
-            backbones[0], backbones[0].pretrained_state(source.removeprefix("timm://")), source
-        )
-        return
-    state, stored = _read_as_ours(source)
+        state = backbones[0].pretrained_state(source.removeprefix("timm://"))
+        _start_from(backbones[0], state, source)
+        return False
+    header, state = _read_as_ours(source)
     if is_mvit(state):
         state = translate_mvit(state, model.network)
     if any(key.startswith("network.") for key in state):
-        _start_from(model, state, source, stored.get("classes", model.classes))
-    elif any(key.startswith("stem.conv1") for key in state):
-        # Detectron2's ImageNet files hold a classifier too.
-        own = model.network.backbone.state_dict()
-        _start_from(model.network.backbone, {k: v for k, v in state.items() if k in own}, source)
-    else:
+        return _start_whole_model(model, state, source, header.get("model", {}).get("classes"))
+    if not any(key.startswith("stem.conv1") for key in state):
         raise UserError(f"{source} fits no known layout. Its weights are {abridge(state, 3)}.")
+    own = model.network.backbone.state_dict()  # Detectron2's ImageNet files hold a classifier too.
+    _start_from(model.network.backbone, {k: v for k, v in state.items() if k in own}, source)
+    return False
 
 
-def _start_from(model: Any, state: dict[str, Tensor], source: str, classes: Any = None) -> None:
+def _start_whole_model(model: Any, state: dict[str, Tensor], source: str, classes: Any) -> bool:
     # A carried detector is never trained; it comes with the proposals.
     own = model.state_dict()
     state = {k: v for k, v in state.items() if not k.startswith("detector.")}
-    state |= {k: v for k, v in own.items() if k.startswith("detector.")}
+    # An official checkpoint names no classes, so only a head of the same size can be for ours.
+    classes = classes if type(classes) is type(model.classes) else model.classes
+    heads = matched_heads(model, state, classes)
+    state = {k: v for k, v in state.items() if not PER_CLASS.search(k)} | heads
+    # A task that HCT's source lacked starts from the self-attention of one that it had.
+    attention = {_HCT_ATTENTION.sub("", k): v for k, v in state.items() if _HCT_ATTENTION.match(k)}
+    for key in filter(_HCT_ATTENTION.match, own if attention else []):
+        state.setdefault(key, attention[_HCT_ATTENTION.sub("", key)])
+    _start_from(model, state | {k: v for k, v in own.items() if k.startswith("detector.")}, source)
+    return bool(heads)
 
-    def other_classes(key: str) -> bool:
-        if not _PER_CLASS.search(key) or key.startswith("detector."):
-            return False
-        if isinstance(classes, dict):  # network.classifiers.TASK.weight
-            return classes.get(key.split(".")[2]) != model.classes[key.split(".")[2]]
-        return classes != model.classes
+
+def _start_from(model: Any, state: dict[str, Tensor], source: str) -> None:
+    own = model.state_dict()
 
     def starts_anew(key: str) -> bool:
-        if key in state and state[key].shape == own[key].shape:
-            return other_classes(key)
-        patterns = [_PER_CLASS, _RESIZABLE] if key in state else [_PER_CLASS, _RESIZABLE, _OPTIONAL]
-        return any(pattern.search(key) for pattern in patterns)
+        if key in state:
+            return state[key].shape != own[key].shape and bool(_RESIZABLE.search(key))
+        return any(pattern.search(key) for pattern in (PER_CLASS, _RESIZABLE, _OPTIONAL))
 
     fresh = {key: own[key] for key in own if starts_anew(key)}
-    kept = {k: v for k, v in state.items() if k in own or not _DROPPABLE.search(k)}
-    load_exactly(model, kept | fresh, source)
+    dropped = [key for key in state if key not in own and _DROPPABLE.search(key)]
+    load_exactly(model, {k: v for k, v in state.items() if k not in dropped} | fresh, source)
     logger.info("Started %s from %s.", type(model).__name__, source)
-    if fresh:
-        parts = dict.fromkeys(re.sub(r"\.(\d+|weight|bias)\b.*", "", key) for key in fresh)
-        logger.info("These start anew: %s.", abridge(parts, 20))
+    for keys, message in ((fresh, "These start anew: %s."), (dropped, "These are left out: %s.")):
+        if keys:
+            logger.info(message, _parts(keys))
+
+
+def _parts(keys: Iterable[str]) -> str:
+    return abridge(dict.fromkeys(re.sub(r"\.(\d+|weight|bias)\b.*", "", key) for key in keys), 20)

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..hardware import cpu_has
+
 _BLOCK = 2**22  # Scores held at once: 8 MB, which a last-level cache keeps.
 
 
@@ -11,11 +13,7 @@ def has_fused_attention(like: Tensor) -> bool:
     """Without AMX, PyTorch's fused CPU kernel runs bfloat16 no faster than float32, while plain
     matrix products run it nearly three times faster.
     """
-    if (
-        like.device.type != "cpu"
-        or torch.compiler.is_exporting()
-        or torch.cpu._is_amx_tile_supported()
-    ):
+    if like.device.type != "cpu" or torch.compiler.is_exporting() or cpu_has("amx_tile"):
         return True
     return like.dtype != torch.bfloat16 and not torch.is_autocast_enabled("cpu")
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from itertools import accumulate
@@ -70,13 +70,23 @@ def kernel_is_trusted(device: torch.device, dtype: torch.dtype) -> bool:
             for size in ((2, 69, 2, 32), (2, 40, 2, 2, 2, 4), (2, 40, 2, 2, 4))
         )
         inputs = [x.requires_grad_() for x in (value.to(dtype), 1.4 * locations - 0.2, weights)]
-        results = []
-        for form in (kernel_attention, sampled_attention):
+
+        def results_of(form: Callable[..., Tensor]) -> list[Tensor]:
             output = form(inputs[0], shapes, *inputs[1:]).float()
-            results.append([output, *torch.autograd.grad(output.square().sum(), inputs)])
+            return [output, *torch.autograd.grad(output.square().sum(), inputs)]
+
+        expected = results_of(sampled_attention)
+        try:
+            found = results_of(kernel_attention)
+        except Exception as error:  # Triton, ptxas and the C compiler each fail in their own way.
+            warnings.warn(
+                f"The Triton kernel cannot be built, so it is not used: {error!r}", stacklevel=2
+            )
+            return False
     tolerance = max(1e-4, 4 * torch.finfo(dtype).eps)
     agrees = all(
-        (a - b).abs().max() <= tolerance * b.abs().max() for a, b in zip(*results, strict=True)
+        (a - b).abs().max() <= tolerance * b.abs().max()
+        for a, b in zip(found, expected, strict=True)
     )
     if not agrees:
         warnings.warn(

@@ -2,7 +2,9 @@
 `torch.compile` would use: weights are laid out once, and an activation costs no extra pass.
 """
 
+import platform
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +16,23 @@ _ACTIVATIONS: dict[type, tuple[str, list[float], str]] = {
     nn.ReLU: ("relu", [], ""),
     nn.GELU: ("gelu", [], "none"),
 }
+
+
+@cache
+def packing_works(dtype: torch.dtype) -> bool:
+    """The operators are private to PyTorch, so they must first equal the plain layers."""
+    if platform.machine() not in ("x86_64", "AMD64"):
+        return False
+    with torch.random.fork_rng([]), torch.no_grad():
+        trials = [(nn.Linear(8, 8), nn.GELU()), (nn.Conv2d(8, 8, 3), nn.ReLU())]
+        x = torch.randn(1, 8, 8, 8, dtype=dtype)
+        try:
+            return all(
+                torch.allclose(packed_forward(layer, then)(x), then(layer(x)), atol=0.05)  # type: ignore[arg-type]
+                for layer, then in ((layer.to(dtype), then) for layer, then in trials)
+            )
+        except (AttributeError, RuntimeError, TypeError):
+            return False
 
 
 def can_pack(layer: nn.Module) -> bool:

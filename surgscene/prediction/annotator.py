@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data.video import Clock, Frame
+from ..data.video import Frame
+from ..data.video_time import Clock
 from ..modeling.stream import ClipStream
 from ..predictions import Line, to_line
 from ..predictor import Predictor

@@ -1,6 +1,6 @@
 """The job itself: which frames are still to do, and where their results go."""
 
-import json
+import errno
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import takewhile
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+from av import FFmpegError
 from tqdm import tqdm
 
 from ..data.video import Frame
@@ -19,15 +20,19 @@ from ..signals import StopRequest
 from ..visualization.overlay import draw_overlay
 from .annotator import Annotator, Sample
 from .coco_export import CocoExport
+from .earlier_run import EarlierRun
 from .overlay_files import OverlayWriter
-from .sources import Source, find_sources
+from .sources import Inputs, Source, find_sources
 from .threads import in_background, newest, read_ahead
 
 Draw = Callable[[np.ndarray, Line, dict[str, list[str]]], np.ndarray]
 
 
 class PredictionJob:
-    """`models` names each predictor's weights: `model`, and a `fingerprint` to resume by."""
+    """`models` names each predictor's weights: `model`, and a `fingerprint` to resume by.
+
+    The caller holds the folder's lock.
+    """
 
     def __init__(
         self,
@@ -48,17 +53,18 @@ class PredictionJob:
         self.run = describe_run(described, fps=self.annotator.fps, coco=coco, sources={})
         self.export = CocoExport(folder) if coco else None
 
-    def predict(self, inputs: Sequence[str], resume: bool = False) -> list[str]:
-        """Does every input that can be read, and gives the faults of the others."""
-        sources, faults = find_sources(inputs, self.folder)
-        if not sources:
-            raise UserError(" ".join(faults))
-        self._begin(sources, resume)
+    def predict(self, inputs: Sequence[str], resume: bool = False) -> Inputs:
+        """Does every input that can be read. Gives the faults and notes of them all."""
+        found = find_sources(inputs, self.folder)
+        if not found.sources:
+            raise UserError(" ".join(found.faults + found.notes))
+        self._begin(found.sources, resume)
         with StopRequest() as stop, open(self.folder / LINES_FILE, "a") as lines:
-            for source in sources:
+            for source in found.sources:
                 self._predict_source(source, lines, stop)
-                faults += source.faults
-                if stop.signal and not source.address:  # A live source has no other end.
+                found.faults += source.faults
+                found.notes += source.notes
+                if stop.signal and not source.is_live:  # A live source has no other end.
                     raise Interrupted(
                         f"Stopped. {self.folder} keeps what was done; go on with --resume.",
                         stop.signal,
@@ -66,7 +72,7 @@ class PredictionJob:
                 stop.signal = 0
         if self.export:
             self.export.finish(self.run["classes"])
-        return faults
+        return found
 
     def _begin(self, sources: list[Source], resume: bool) -> None:
         earlier, path = read_run(self.folder), self.folder / LINES_FILE
@@ -82,29 +88,26 @@ class PredictionJob:
                     "cannot go on."
                 )
             self.run["sources"] = earlier["sources"]
-            with open(path, "rb+") as file:  # A kill may have cut the last line.
-                file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
-        known = self.run["sources"]
+        self.earlier = EarlierRun(self.folder, self.run["sources"])
+        self.earlier.assign_names(sources)
         for source in sources:
-            while source.address and source.name in known:
-                source.name += "+"
-            size = source.file.stat().st_size if source.file else None
-            if known.setdefault(source.name, {"bytes": size, "finished": False})["bytes"] != size:
-                raise UserError(
-                    f"{source.file or source.name} is not the input that {self.folder} has as "
-                    f"{source.name}."
-                )
+            if source.name not in self.earlier.files:  # It may have been mended since it failed.
+                self.run["sources"][source.name] = {"finished": False}
         write_json(self.folder / RUN_FILE, self.run)
-        self.resumed = path.exists() and path.stat().st_size > 0
 
     def _predict_source(self, source: Source, lines: TextIO, stop: StopRequest) -> None:
         state = self.run["sources"][source.name]
-        if state["finished"] and source.file:
-            source.faults += state["faults"]
+        # A download that broke off may get further this time.
+        if (
+            state["finished"]
+            and (isinstance(source.address, Path) or not state["faults"])
+            and source.file
+        ):
+            source.faults, source.notes = state["faults"], state.get("notes", [])
             return
         frames: Iterable[Frame] = takewhile(lambda _: not stop.signal, source.frames())
-        samples = self.annotator.sample(newest(frames) if source.address else frames)
-        samples = samples if source.address else read_ahead(samples)
+        samples = self.annotator.sample(newest(frames) if source.is_live else frames)
+        samples = samples if source.is_live else read_ahead(samples)
         overlay = OverlayWriter(self.folder, source.name)
 
         def write(sample: Sample) -> None:
@@ -123,45 +126,44 @@ class PredictionJob:
         bar = tqdm(
             desc=source.name, unit=" images" if source.images else " s", delay=2, leave=False
         )
-        with closing(overlay), in_background(write) as submit, bar:
-            for sample in self.annotator.annotate(self._recall(samples, source)):
-                # Past the stop, a model that looks ahead would see a false future.
-                if stop.signal and not source.address:
-                    break
-                submit(sample)
-                bar.total = len(source.images) or (source.duration and round(source.duration))
-                bar.update(1 if sample.frame.time is None else int(sample.frame.time) - bar.n)
+        try:
+            with closing(overlay), in_background(write) as submit, bar:
+                for sample in self.annotator.annotate(self._recall(samples, source)):
+                    # Past the stop, a model that looks ahead would see a false future.
+                    if stop.signal and not source.is_live:
+                        break
+                    submit(sample)
+                    bar.total = len(source.images) or (source.duration and round(source.duration))
+                    bar.update(1 if sample.frame.time is None else int(sample.frame.time) - bar.n)
+        except (FFmpegError, OSError) as error:
+            # A picture that cannot be converted or encoded, or a name that is too long to write.
+            if isinstance(error, OSError) and error.errno != errno.ENAMETOOLONG:
+                raise
+            source.add_fault(error)
         state |= {
-            "finished": not stop.signal or bool(source.address),
+            "finished": not stop.signal or source.is_live,
             "faults": source.faults,
+            "notes": source.notes,
             "duration": source.duration,
         }
         write_json(self.folder / RUN_FILE, self.run)
 
     def _recall(self, samples: Iterable[Sample], source: Source) -> Iterator[Sample]:
         """Attaches the lines that an earlier run wrote. The overlay is drawn again from them."""
-        if not self.resumed:
-            yield from samples
-            return
-        offsets, offset, last_time = {}, 0, 0.0
-        with open(self.folder / LINES_FILE, "rb") as file:
-            for text in file:
-                line = json.loads(text)
-                if line["video"] == source.name:
-                    offsets[line["file"] if source.images else line["frame"]] = offset
-                    last_time = line.get("time", 0)
-                offset += len(text)
-            video = self.annotator.video
-            memory = 2 * video.model.network.trunk.frames / video.model.fps if video else 0
-            for sample in samples:
-                frame = sample.frame
-                key = frame.file if source.images else frame.index
-                if sample.is_output and key in offsets:
-                    file.seek(offsets[key])
-                    sample.stored = json.loads(file.readline())
-                if frame.time is not None and frame.time < last_time - memory:
-                    sample.ticks = 0  # No clip that is still to do reaches back this far.
-                yield sample
+        video, last_time = self.annotator.video, self.earlier.last_time.get(source.name, 0.0)
+        memory = 2 * video.model.network.trunk.frames / video.model.fps if video else 0
+        for sample in samples:
+            frame = sample.frame
+            past = frame.time is not None and frame.time < last_time
+            if sample.is_output or past:
+                sample.stored = self.earlier.line(
+                    source.name, frame.file if source.images else frame.index
+                )
+            if past:  # Lines stay in order, even if an earlier release chose other frames.
+                sample.is_output = sample.stored is not None
+            if frame.time is not None and frame.time < last_time - memory:
+                sample.ticks = 0  # No clip that is still to do reaches back this far.
+            yield sample
 
 
 def _settings(run: dict[str, Any]) -> Any:

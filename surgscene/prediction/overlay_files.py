@@ -10,6 +10,7 @@ from PIL import Image
 
 from ..data.video import Frame
 from ..files import atomic_write
+from ..images import resize_frame
 
 _TIME_BASE = Fraction(1, 1000)
 
@@ -42,16 +43,26 @@ class OverlayWriter:
         if frame.time is None:
             write_picture(self.folder / overlay_path(self.video, frame.file), picture)
             return
+        height, width = picture.shape[0], max(1, round(picture.shape[1] * frame.pixel_aspect))
         if self.container is None:
-            self._open(picture, rate)
-        # H.264's colour planes need even sides.
-        picture = np.pad(picture, [(0, side % 2) for side in picture.shape[:2]] + [(0, 0)], "edge")
-        encoded = av.VideoFrame.from_ndarray(picture, "rgb24")
+            self._open((height, width), rate)
+        encoded = av.VideoFrame.from_ndarray(self._fitted(picture, height, width), "rgb24")
         self.last_stamp = max(self.last_stamp + 1, round(frame.time / _TIME_BASE))
         encoded.pts, encoded.time_base = self.last_stamp, _TIME_BASE
         self.container.mux(self.stream.encode(encoded))
 
-    def _open(self, picture: np.ndarray, rate: float) -> None:
+    def _fitted(self, picture: np.ndarray, height: int, width: int) -> np.ndarray:
+        """In the shape of `height` by `width`, within the video's size, which cannot change."""
+        scale = min(self.size[0] / height, self.size[1] / width)
+        size = [max(1, round(scale * side)) for side in (height, width)]
+        if list(picture.shape[:2]) != size:
+            picture = resize_frame(picture, size)
+        spare = [self.stream.height - size[0], self.stream.width - size[1]]
+        margins = [(side // 2, side - side // 2) for side in spare]
+        return np.pad(picture, [*margins, (0, 0)], "edge" if max(spare) < 2 else "constant")
+
+    def _open(self, size: tuple[int, int], rate: float) -> None:
+        self.size = size
         path = self.folder / overlay_path(self.video)
         path.parent.mkdir(parents=True, exist_ok=True)
         self.container = av.open(
@@ -59,9 +70,10 @@ class OverlayWriter:
         )
         options = {"preset": "superfast", "crf": "23", "g": str(max(1, round(2 * rate))), "bf": "0"}
         self.stream = self.container.add_stream(
-            "libx264", Fraction(rate).limit_denominator(1001), options
+            "libx264", max(Fraction(rate).limit_denominator(1001), Fraction(1, 1001)), options
         )
-        self.stream.height, self.stream.width = (side + side % 2 for side in picture.shape[:2])
+        # H.264's colour planes need even sides.
+        self.stream.height, self.stream.width = (side + side % 2 for side in size)
         self.stream.pix_fmt, self.stream.codec_context.time_base = "yuv420p", _TIME_BASE
         self.stream.codec_context.colorspace = 6  # BT.601, which the conversion from RGB uses.
 

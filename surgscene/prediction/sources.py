@@ -1,50 +1,86 @@
 """What `predict` reads: folders of images, video files, cameras and streams."""
 
+import hashlib
 import os
 import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
 
 import cv2
 
 from ..data.video import VIDEO_SUFFIXES, Frame, Video
-from ..errors import UserError
+from ..errors import UserError, abridge, without_secrets
+from ..files import file_digest, reading
 from ..images import IMAGE_SUFFIXES, list_files, read_image, trailing_number
+
+_URL = re.compile(r"\s*([a-z][a-z0-9+]+)(://.+?)\s*", re.IGNORECASE | re.DOTALL)
+# These carry no files, and their sender may accept only one connection.
+_BARE_TRANSPORTS = ("tcp", "udp", "rtp", "srt", "unix")
 
 
 @dataclass
 class Source:
-    """One sequence of frames. `name` is the `video` of its predictions."""
+    """One sequence of frames.
 
-    name: str
+    Attributes:
+        names: for the `video` of its predictions, from the best to the most telling.
+        file: the `file` of a video's predictions.
+        address: a video's path or URL, or camera:N. Never shown, since it may hold a password.
+        digests: of its files, by name. A live source has none.
+    """
+
+    names: list[str]
     images: list[Path] = field(default_factory=list)
-    file: Path | None = None
-    address: str | None = None  # camera:N or a stream's URL
+    file: str = ""
+    address: Path | str = ""
+    digests: dict[str, str] = field(default_factory=dict)
     rate: float = 25.0
     duration: float | None = None
     faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def is_live(self) -> bool:
+        return not self.digests
 
     def frames(self) -> Iterator[Frame]:
         """What can be read; what cannot is added to `faults`."""
         try:
             if self.images:
                 yield from self._images()
-            elif self.address and self.address.startswith("camera:"):
+            elif isinstance(self.address, str) and self.address.startswith("camera:"):
                 yield from _camera(self.address)
             else:
-                video = Video(self.file or str(self.address))
-                self.rate, self.duration = video.rate, video.duration
-                for frame in video:
-                    frame.file = self.file.name if self.file else self.name
-                    yield frame
-                self.faults += [video.damage] if video.damage else []
-        except UserError as error:
-            self.faults.append(str(error))
+                yield from self._video()
+        except Exception as error:  # Whatever one input does to a decoder, the others go on.
+            self.add_fault(error)
+
+    def add_fault(self, error: Exception) -> None:
+        cause = getattr(error, "strerror", None) or repr(error)
+        if not isinstance(error, UserError):
+            error = UserError(f"{self.file or self.name} failed: {cause}.")
+        self.faults.append(str(error))
+
+    def _video(self) -> Iterator[Frame]:
+        video = Video(self.address, self.file)
+        self.rate, self.duration = video.rate, video.duration
+        for frame in video:
+            frame.file = self.file
+            yield frame
+        self.duration, self.notes = video.duration, video.notes
+        self.faults += [video.damage] if video.damage else []
 
     def _images(self) -> Iterator[Frame]:
         for position, path in enumerate(self.images):
@@ -81,39 +117,85 @@ def _camera(address: str) -> Iterator[Frame]:
         capture.release()
 
 
-def find_sources(inputs: Sequence[str], skip: Path) -> tuple[list[Source], list[str]]:
-    """The sources, and the inputs that are none. Nothing under `skip`, the output, is read."""
-    sources: list[Source] = []
-    faults, files = [], []
+@dataclass
+class Inputs:
+    sources: list[Source] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # Of the inputs that are no source.
+    notes: list[str] = field(default_factory=list)
+
+
+def find_sources(inputs: Sequence[str], output: Path) -> Inputs:
+    """Nothing that the job writes under `output` is read."""
+    found, files = Inputs(), []
     for text in inputs:
-        path = Path(text)
-        if re.fullmatch(r"camera:\d+|[a-z]+://.+", text):
-            # Never the URL, which may hold a password.
-            sources.append(Source(f"live{len(sources) + 1}", address=text))
-        elif path.is_dir():
-            found = [
-                p
-                for p in list_files(path, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
-                if not p.resolve().is_relative_to(skip.resolve() / "overlays")
-                and not p.resolve().is_relative_to(skip.resolve() / "coco")
-            ]
-            files += found
-            faults += [] if found else [f"{path} holds no image and no video."]
-        elif path.exists():
-            files.append(path)
-        else:
-            faults.append(f"{path} does not exist.")
+        url = _URL.fullmatch(text)
+        try:
+            if url and url[1].lower() == "file":
+                files += _files_at(Path(url2pathname(urlsplit(text.strip()).path)), output, found)
+            elif url or re.fullmatch(r"camera:\d+", text):
+                live_name = f"live{len(found.sources) + 1}"
+                found.sources.append(_remote(url[1].lower() + url[2] if url else text, live_name))
+            else:
+                files += _files_at(Path(text), output, found)
+        except (UserError, OSError, ValueError) as error:
+            found.faults.append(without_secrets(str(error)))
 
     # By an image's folder, or by the video itself.
-    groups: dict[Path, list[Path]] = defaultdict(list)
+    groups: dict[Path, dict[Path, str]] = defaultdict(dict)
     for path in dict.fromkeys(Path(os.path.abspath(path)) for path in files):
-        groups[path.parent if path.suffix.lower() in IMAGE_SUFFIXES else path].append(path)
-    for (key, paths), name in zip(groups.items(), _short_names(list(groups)), strict=True):
-        sources.append(Source(name, images=paths) if key.is_dir() else Source(name, file=key))
-    return sources, faults
+        try:
+            with reading(path, "an input"):
+                digest = file_digest(path)
+            groups[path.parent if path.suffix.lower() in IMAGE_SUFFIXES else path][path] = digest
+        except UserError as error:
+            found.faults.append(str(error))
+    for (key, paths), names in zip(groups.items(), _names(list(groups)), strict=True):
+        digests = {path.name: digest for path, digest in paths.items()}
+        found.sources.append(
+            Source(names, images=list(paths), digests=digests)
+            if key.is_dir()
+            else Source(names, file=key.name, address=key, digests=digests)
+        )
+    return found
 
 
-def _short_names(paths: list[Path]) -> list[str]:
+def _files_at(path: Path, output: Path, found: Inputs) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UserError(f"{path} {'is no file or folder' if path.exists() else 'does not exist'}.")
+    output = output.resolve()
+    usable, others = [], []
+    for file in list_files(path):
+        if any(file.resolve().is_relative_to(output / part) for part in ("overlays", "coco")):
+            continue
+        if file.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES and not file.is_fifo():
+            usable.append(file)
+        elif file.parent.resolve() != output:
+            others.append(file.relative_to(path))
+    if others:
+        found.notes.append(
+            f"Passed over {len(others)} files in {path} that are not named as images or videos "
+            f"are: {abridge(others, 3)}. A file that is given by its name is always tried."
+        )
+    if not usable:
+        raise UserError(f"{path} holds no image and no video.")
+    return usable
+
+
+def _remote(address: str, live_name: str) -> Source:
+    """A URL is a recording if its server tells its length or size."""
+    if not address.startswith((*_BARE_TRANSPORTS, "camera:")):
+        with closing(Video(address, without_secrets(address))) as video:
+            if video.duration or video.size:
+                file = PurePosixPath(unquote(urlsplit(address).path)).name.lstrip(".") or "video"
+                place = hashlib.sha256(without_secrets(address).encode()).hexdigest()[:12]
+                digests = {file: f"{video.size or 0}-{place}"}
+                return Source([Path(file).stem, file], file=file, address=address, digests=digests)
+    return Source([live_name], file=live_name, address=address)
+
+
+def _names(paths: list[Path]) -> list[list[str]]:
     """A folder's name or a video's stem, with as many parents as tell it from the others."""
     options = [
         [
@@ -128,5 +210,5 @@ def _short_names(paths: list[Path]) -> list[str]:
     ]
     uses = Counter(name.casefold() for names in options for name in set(names))
     return [
-        next((name for name in names if uses[name.casefold()] == 1), names[-1]) for names in options
+        [name for name in names if uses[name.casefold()] == 1] or names[-1:] for names in options
     ]

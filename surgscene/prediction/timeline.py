@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.video import TIME_SLACK
+from ..data.video_time import TIME_SLACK
 from ..evaluation.workflow import segments
 from ..predictions import Line
 

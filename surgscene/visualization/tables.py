@@ -72,9 +72,13 @@ def metric_tables(summary: dict[str, Any]) -> Iterator[tuple[str, Table]]:
                 for title in [prefix + metric, *(["2.5%", "97.5%"] if intervals else [])]
             ]
 
-        yield group, [[group, *headers("value")], *([name, *cells(name)] for name in overall)]
+        caveat = " (training frames)" * ("training_videos" in summary)
+        yield (
+            group,
+            [[group + caveat, *headers("value")], *([name, *cells(name)] for name in overall)],
+        )
         header = [
-            "class",
+            "class" + caveat,
             *(title for name in per_class for title in headers(name.removeprefix("class_"))),
         ]
         rows = [
@@ -86,7 +90,7 @@ def metric_tables(summary: dict[str, Any]) -> Iterator[tuple[str, Table]]:
             yield (
                 f"{group}_videos",
                 [
-                    ["video", *overall],
+                    ["video" + caveat, *overall],
                     *([video, *(m[name] for name in overall)] for video, m in videos.items()),
                 ],
             )

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import noise, write_video
+from helpers import noise
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -17,7 +17,6 @@ from surgscene.data.datasets.layout import annotation, frame_record
 from surgscene.data.loader import TrainLoader
 from surgscene.data.mapper import FrameMapper
 from surgscene.data.pasting import Pasting
-from surgscene.data.video import Clock, Video
 from surgscene.errors import UserError
 from surgscene.ops.masks import mask_boxes
 
@@ -90,31 +89,3 @@ def test_clips_are_causal_and_cope_with_missing_frames(tmp_path):
     assert [clip(0, lookahead=2), clip(23, lookahead=2)] == [[0, 0, 1, 1], [22, 23, 23, 23]]
     with pytest.raises(UserError, match=r"009\.jpg"):
         clip(9)
-
-
-def test_times_come_from_the_container(tmp_path):
-    times = np.r_[np.arange(20) / 20, 1 + np.arange(10) / 10, 2 + np.arange(30) / 30]
-    video, clock = Video(write_video(tmp_path / "a.mp4", times + 5)), Clock(2)
-    frames = list(video)
-    np.testing.assert_allclose([frame.time for frame in frames], times, atol=1e-3)
-    assert [frame.index for frame in frames if clock.ticks(frame.time)] == [0, 10, 20, 25, 30, 45]
-    assert not video.damage
-
-
-def test_a_rotated_video_is_upright(tmp_path):
-    (frame,) = Video(write_video(tmp_path / "a.mp4", [0], rotation=90))
-    assert frame.rgb.shape == (64, 48, 3) and frame.rgb[2, -2, 0] > 200  # A quarter turn clockwise.
-
-
-def test_an_interlaced_video_keeps_its_frames_and_times(tmp_path):
-    path = write_video(tmp_path / "a.mp4", np.arange(10) / 25, options={"x264-params": "tff=1"})
-    video = Video(path)
-    assert next(video._decode()).interlaced_frame
-    np.testing.assert_allclose([frame.time for frame in video], np.arange(10) / 25, atol=1e-3)
-
-
-def test_a_video_cut_short_gives_what_decodes_and_says_so(tmp_path):
-    path = write_video(tmp_path / "a.mp4", np.arange(250) / 25)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    video = Video(path)
-    assert 50 < len(list(video)) < 220 and "a.mp4 is cut short" in video.damage

@@ -1,5 +1,6 @@
 """The usual implementations, with their default settings. Each function returns one step."""
 
+import sys
 from collections.abc import Callable
 
 import torch
@@ -54,6 +55,8 @@ def forward(name: str, form: str, batch: int = 1, device: str = "cpu") -> Step:
 
 
 def _openvino(model: torch.nn.Module, inputs: torch.Tensor) -> Step:
+    # Importing OpenVINO reports home, unless it finds this package missing.
+    sys.modules["openvino_telemetry"] = None
     import openvino
 
     class Outputs(torch.nn.Module):

@@ -6,6 +6,7 @@ Every measurement has a process of its own, so that our settings do not touch a 
 import argparse
 import importlib
 import json
+import platform
 import resource
 import subprocess
 import sys
@@ -13,13 +14,14 @@ from os.path import relpath
 from pathlib import Path
 from timeit import timeit
 
-import torch
 from tabulate import tabulate
 from timing import seconds_per_call
 
+from surgscene.hardware import cpu_has
+
 Case = tuple  # module, function, arguments...
 # An x86 CPU without bfloat16 emulates it, in about twice the time of float32.
-_EMULATED = torch.cpu._is_avx2_supported() and not torch.cpu._is_avx512_bf16_supported()
+_EMULATED = platform.machine() in ("x86_64", "AMD64") and not cpu_has("avx512_bf16")
 PRECISIONS = ("float32",) if _EMULATED else ("float32", "bfloat16")
 SEGMENTERS = [
     f"endoscapes/{name}" for name in ("tafe_r50", "mask2former_r50", "tafe_r50_release", "tafe_rt")
@@ -101,7 +103,7 @@ def measure_here(module: str, function: str, *arguments: object) -> None:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN if once else resource.RUSAGE_SELF)
         result["peak"] = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     if function in ("predict", "matrix_product"):
-        from arithmetic import gigaflop  # It imports surgscene, which a peer's process must not.
+        from arithmetic import gigaflop  # It loads our models, which a peer's process must not.
 
         result["rate"] = gigaflop(step) / result["seconds"]
     print(json.dumps(result))

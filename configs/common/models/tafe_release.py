@@ -17,4 +17,5 @@ model.network.encoder.update(
         start_at_zero=False,
     ),
 )
-model.network.decoder.denoising.box_noise = 0.01
+# MaskDINO redraws labels at half its one noise scale, which the authors set to 0.01.
+model.network.decoder.denoising.update(box_noise=0.01, label_noise=0.005)

@@ -5,7 +5,7 @@ from pathlib import Path
 from ...dataset import IGNORE, Dataset
 from ...errors import UserError
 from ...images import image_size, natural_order, trailing_number
-from .layout import frame_record, require
+from .layout import frame_record, noting_missing, require
 
 _GREYS = {
     "background": 50,
@@ -25,11 +25,13 @@ _GREYS = {
 CLASSES = list(_GREYS)
 SPLITS = {f"cholecseg8k_{split}": {"split": split} for split in ("train", "val", "test")}
 _HELD_OUT = {17: "val", 52: "val", 1: "test", 12: "test"}  # Ours: the release has no split.
+_VIDEOS = {"train": 13, "val": 2, "test": 2}
+_UNLABELLED = {255: IGNORE, 0: IGNORE}  # Borders, and a value that some masks are reported to hold.
 
 
 def read(root: Path, name: str, split: str) -> Dataset:
     root = require(root / "cholecseg8k", name)
-    palette = {grey: index for index, grey in enumerate(_GREYS.values())} | {255: IGNORE}
+    palette = {grey: index for index, grey in enumerate(_GREYS.values())} | _UNLABELLED
     records = []
     for path in sorted(root.glob("video*/video*/frame_*_endo.png"), key=natural_order):
         video = path.parent.parent.name
@@ -39,4 +41,4 @@ def read(root: Path, name: str, split: str) -> Dataset:
             records.append(record | {"sem_seg_file_name": str(labels), "palette": palette})
     if not records:
         raise UserError(f"{root} has no video of {name}.")
-    return Dataset(name, records, {"semantic": CLASSES})
+    return noting_missing(Dataset(name, records, {"semantic": CLASSES}), _VIDEOS[split])

@@ -8,7 +8,7 @@ from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import read_json, reading
 from ...images import IMAGE_SUFFIXES, image_size
-from .layout import annotation, class_index, frame_record, require
+from .layout import annotation, class_index, frame_record, noting_missing, require, require_videos
 
 CLASSES = {
     "phase": [
@@ -56,19 +56,20 @@ def read(root: Path, name: str, split: str) -> Dataset:
     )
     if not wanted:
         raise UserError(f"{folder} has no video of {name}.")
-    paths = [
-        require(files.get(number, folder / f"VID{number:02}.json"), name)
-        for number in sorted(wanted)
-    ]
-    records = [record for path in paths for record in _read_video(path, name)]
+    paths = [files.get(number, folder / f"VID{number:02}.json") for number in sorted(wanted)]
+    require_videos(paths, name)
+    require_videos([folder.parent / "videos" / path.stem for path in paths], name)
+    records = [record for path in paths for record in _read_video(path)]
     boxed = any(record.get("annotations") for record in records)
     for record in [] if boxed else records:
         record.pop("annotations", None)
-    return Dataset(name, records, dict(CLASSES) if boxed else {"phase": CLASSES["phase"]})
+    dataset = Dataset(name, records, dict(CLASSES) if boxed else {"phase": CLASSES["phase"]})
+    training_videos = 35 if held_out is _HELD_OUT else len(_CHALLENGE_VIDEOS) - 1
+    return noting_missing(dataset, training_videos) if split == "train" else dataset
 
 
-def _read_video(path: Path, name: str) -> list[Record]:
-    folder = require(path.parent.parent / "videos" / path.stem, name)
+def _read_video(path: Path) -> list[Record]:
+    folder = path.parent.parent / "videos" / path.stem
     frames = {
         os.path.splitext(n)[0]: n for n in os.listdir(folder) if Path(n).suffix in IMAGE_SUFFIXES
     }

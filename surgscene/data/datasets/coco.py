@@ -10,7 +10,7 @@ from ... import rle
 from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import read_json, reading
-from ..names import tidy
+from ...names import tidy
 from .layout import annotation, check_count
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from ...dataset import IGNORE, Dataset, Record
 from ...errors import UserError
 from .coco import read_coco
-from .layout import frame_record, require
+from .layout import frame_record, noting_missing, require
 
 CLASSES = ["cystic_plate", "calot_triangle", "cystic_artery", "cystic_duct", "gallbladder", "tool"]
 SEMANTIC_CLASSES = ["background", *CLASSES]
@@ -15,6 +15,7 @@ SPLITS = {
     for kind in ("seg", "bbox")
     for split in ("train", "val", "test")
 }
+_VIDEOS = {True: {"train": 30, "val": 10, "test": 10}, False: {"train": 120, "val": 41, "test": 40}}
 _PALETTE = {value: value for value in (*range(len(SEMANTIC_CLASSES)), IGNORE)}
 _STRAY_VALUES = {"153_32700": {7: IGNORE}}  # A fault in the release.
 
@@ -36,7 +37,7 @@ def read(root: Path, name: str, split: str, masks: bool) -> Dataset:
         return record
 
     path = require(folder / "annotation_coco.json", name)
-    dataset = read_coco(path, name, record_of)
+    dataset = noting_missing(read_coco(path, name, record_of), _VIDEOS[masks][split])
     if dataset.classes["instances"] != CLASSES:
         raise UserError(f"{path} has the classes {dataset.classes['instances']}, not {CLASSES}.")
     if masks:

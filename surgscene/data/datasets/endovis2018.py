@@ -6,7 +6,7 @@ from ...dataset import Dataset
 from ...errors import UserError
 from ...files import read_json, reading
 from ...images import image_size, label_code, trailing_number
-from .layout import frame_record, require
+from .layout import frame_record, noting_missing, require
 
 CLASSES = [
     "background-tissue",
@@ -66,7 +66,7 @@ def read(root: Path, name: str, folders: list[str]) -> Dataset:
     dataset = Dataset(name, [], {"semantic": CLASSES})
     present = [folder for folder in folders if (root / folder).exists()] or folders
     if absent := [folder for folder in folders if folder not in present]:
-        dataset.notes.append(f"{name} is incomplete: {root} lacks {', '.join(absent)}.")
+        dataset.notes.append(f"{root} lacks {', '.join(absent)}.")
     for folder in present:
         sequence, is_test = Path(folder).name, folder.startswith("test_data")
         for path in sorted(require(root / folder / "left_frames", name).glob("frame*.png")):
@@ -81,4 +81,4 @@ def read(root: Path, name: str, folders: list[str]) -> Dataset:
             dataset.records.append(record)
     if unlabelled := len(dataset.records) - len(dataset.labelled_for("semantic")):
         dataset.notes.append(f"{unlabelled} frames of {name} have no label image and are left out.")
-    return dataset
+    return noting_missing(dataset, len(folders))

@@ -9,9 +9,10 @@ from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import read_json, reading
 from .coco import read_object
-from .layout import frame_record, require
+from .layout import frame_record, noting_missing, require
 
-SPLITS = {f"grasp_{split}": {"split": split} for split in ("fold1", "fold2", "train", "test")}
+_VIDEOS = {"fold1": 4, "fold2": 4, "train": 8, "test": 5}
+SPLITS = {f"grasp_{split}": {"split": split} for split in _VIDEOS}
 _TASKS = {"long": ("phase", "step"), "short": ("instrument", "action")}
 
 
@@ -27,7 +28,7 @@ def read(root: Path, name: str, split: str) -> Dataset:
         video = [records[key] for key in keys]
         step = mode([b["frame"] - a["frame"] for a, b in pairwise(video)] or [1])
         dataset.records += [record | {"frames_per_second": step} for record in video]
-    return dataset
+    return noting_missing(dataset, _VIDEOS[split])
 
 
 def _add_labels(
@@ -35,7 +36,10 @@ def _add_labels(
 ) -> None:
     content, indices = read_json(path), {}
     for task in _TASKS[term]:
-        table = sorted(content[f"{task}s_categories"], key=lambda category: category["id"])
+        # The release has instruments under COCO's own keys; TAPIS renames them like the others.
+        key = f"{task}s_categories"
+        entries = content["categories" if task == "instrument" and key not in content else key]
+        table = sorted(entries, key=lambda category: category["id"])
         classes[task] = [category["name"] for category in table]
         indices[task] = {category["id"]: index for index, category in enumerate(table)}
 
@@ -48,19 +52,20 @@ def _add_labels(
 
     by_id = {}
     for image in content["images"]:
-        key = (image["video_name"], int(image["frame_num"]))
+        place = (image["video_name"], int(image["frame_num"]))
         file = path.parent.parent / "frames" / image["file_name"]
         by_id[image["id"]] = records.setdefault(
-            key, frame_record(file, *key, (image["height"], image["width"]))
+            place, frame_record(file, *place, (image["height"], image["width"]))
         )
         if term == "short":
-            records[key]["annotations"] = []
+            records[place]["annotations"] = []
     for entry in content["annotations"]:
         record = by_id[entry["image_id"]]
         if term == "long":
             record |= {task: index_of(task, entry[f"{task}s"], entry) for task in _TASKS[term]}
         else:
-            found = read_object(entry, index_of("instrument", entry["instruments"], entry), record)
+            instrument = entry["instruments" if "instruments" in entry else "category_id"]
+            found = read_object(entry, index_of("instrument", instrument, entry), record)
             actions = [
                 index_of("action", action, entry) for action in entry["actions"] if action != -1
             ]

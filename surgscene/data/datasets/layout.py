@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...dataset import Record
+from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...images import check_size
 
@@ -24,6 +24,23 @@ def require(path: Path, name: str) -> Path:
             "folder that holds the data sets; docs/datasets.md shows the layouts."
         )
     return path
+
+
+def noting_missing(dataset: Dataset, videos: int) -> Dataset:
+    """For a public split that has `videos` videos when it is whole."""
+    if (missing := videos - len(dataset.videos())) > 0:
+        dataset.notes.insert(
+            0,
+            f"{dataset.name} is incomplete: {missing} of its {videos} videos are missing, so its "
+            "scores do not compare with published ones.",
+        )
+    return dataset
+
+
+def require_videos(paths: Sequence[Path], name: str) -> None:
+    """`paths` has a file or folder for each video of a split."""
+    if missing := [path for path in paths if not path.exists()]:
+        require(missing[0], f"{name} lacks {len(missing)} of its {len(paths)} videos. It")
 
 
 def frame_record(path: Path | str, video: object, frame: int, size: Sequence[int]) -> Record:

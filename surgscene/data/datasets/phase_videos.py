@@ -10,9 +10,10 @@ from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import reading
 from ...images import natural_order
-from ..tables import read_table
-from ..video import extract_frames
-from .layout import frame_record, require
+from ...names import distinct_names, positions
+from ..frame_cache import extract_frames
+from ..tables import parse_seconds, read_table
+from .layout import frame_record, noting_missing, require, require_videos
 
 CHOLEC80_PHASES = [
     "Preparation",
@@ -32,6 +33,7 @@ SPLITS = {
 # order, seven train, one validates and two test.
 _CHOLEC80_VIDEOS = {"train": range(1, 33), "val": range(33, 41), "test": range(41, 81)}
 _OF_TEN = {"train": range(7), "val": range(7, 8), "test": range(8, 10)}
+_CATARACT_VIDEOS = {"cataract101": 101, "cataract1k": 56}  # With phase labels.
 
 Labeller = Callable[[int, int], dict[str, int]]  # From a second and its source frame's index.
 
@@ -39,7 +41,7 @@ Labeller = Callable[[int, int], dict[str, int]]  # From a second and its source 
 def video_records(path: Path, video: str, label: Labeller, notes: list[str]) -> list[Record]:
     """One record for each labelled second."""
     folder, index = extract_frames(path)
-    notes += [index["damage"]] if index["damage"] else []
+    notes += index["notes"]
     return [
         frame_record(folder / f"{second:06}.jpg", video, second, index["size"])
         | labels
@@ -54,9 +56,13 @@ def read(root: Path, name: str, source: str, split: str) -> Dataset:
     reader = {"cholec80": _cholec80, "cataract101": _cataract101, "cataract1k": _cataract1k}[source]
     phases, videos = reader(folder, split)
     dataset = Dataset(name, [], {"phase": phases})
-    for video, label in videos.items():
-        dataset.records += video_records(
-            require(folder / "videos" / f"{video}.mp4", name), video, label, dataset.notes
+    paths = [folder / "videos" / f"{video}.mp4" for video in videos]
+    require_videos(paths, name)
+    for path, (video, label) in zip(paths, videos.items(), strict=True):
+        dataset.records += video_records(path, video, label, dataset.notes)
+    if source in _CATARACT_VIDEOS:
+        noting_missing(
+            dataset, sum(n % 10 in _OF_TEN[split] for n in range(_CATARACT_VIDEOS[source]))
         )
     return dataset
 
@@ -70,9 +76,10 @@ def _from_starts(starts: list[tuple[int, int]]) -> Labeller:
 
 
 def _phase_index(value: str, phases: list[str], path: Path, line: int) -> int:
-    if value not in phases:
+    index = phases.index(value) if value in phases else positions([value], phases)[0]
+    if index is None:
         raise UserError(f"Line {line} of {path} has the unknown phase {value!r}.")
-    return phases.index(value)
+    return index
 
 
 def _share(videos: dict[str, Any], split: str) -> dict[str, Any]:
@@ -84,17 +91,16 @@ def _share(videos: dict[str, Any], split: str) -> dict[str, Any]:
 
 def _cholec80(folder: Path, split: str) -> tuple[list[str], dict[str, Labeller]]:
     videos = {}
-    for number in _CHOLEC80_VIDEOS[split]:
-        path = require(
-            folder / "phase_annotations" / f"video{number:02}-phase.txt", f"cholec80_{split}"
-        )
+    paths = [folder / f"phase_annotations/video{n:02}-phase.txt" for n in _CHOLEC80_VIDEOS[split]]
+    require_videos(paths, f"cholec80_{split}")
+    for path in paths:
         with reading(path, "Cholec80 labels"):
             rows = read_table(path, ["frame", "phase"])
             starts = [
                 (int(row["frame"]), _phase_index(row["phase"], CHOLEC80_PHASES, path, n))
                 for n, row in rows
             ]
-        videos[f"video{number:02}"] = _from_starts(starts)
+        videos[path.stem.removesuffix("-phase")] = _from_starts(starts)
     return CHOLEC80_PHASES, videos
 
 
@@ -117,15 +123,18 @@ def _cataract1k(folder: Path, split: str) -> tuple[list[str], dict[str, Labeller
     spans = {}
     for path in folder.glob("annotations/case_*/case_*_annotations_phases.csv"):
         with reading(path, "Cataract-1K labels"):
-            rows = read_table(path, ["comment", "frame", "endframe"])
+            # In seconds, because case_4863's frames are counted at four times its video's rate.
+            rows = read_table(path, ["comment", "sec", "endsec"])
             spans[path.parent.name] = [
-                (int(r["frame"]), int(r["endframe"]), r["comment"]) for _, r in rows
+                (parse_seconds(r["sec"]), parse_seconds(r["endsec"]), r["comment"]) for _, r in rows
             ]
-    phases = ["Idle", *sorted({name for rows in spans.values() for *_, name in rows} - {"Idle"})]
+    named = sorted({name for rows in spans.values() for *_, name in rows})
+    phases = list(distinct_names(["Idle", *named]).values())
+    indices = dict(zip(named, positions(named, phases), strict=True))
 
-    def labeller(rows: list[tuple[int, int, str]]) -> Labeller:
-        return lambda _, frame: {
-            "phase": next((phases.index(n) for a, b, n in rows if a <= frame <= b), 0)
+    def labeller(rows: list[tuple[float, float, str]]) -> Labeller:
+        return lambda second, _: {
+            "phase": next((indices[name] or 0 for a, b, name in rows if a <= second <= b), 0)
         }
 
     return phases, {video: labeller(rows) for video, rows in _share(spans, split).items()}

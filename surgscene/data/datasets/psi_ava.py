@@ -8,9 +8,10 @@ from typing import Any
 from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import read_json, reading
-from .layout import annotation, class_index, datasets_root, frame_record, require
+from .layout import annotation, class_index, datasets_root, frame_record, noting_missing, require
 
 SIZE = (800, 1280)
+_CASES = 4  # In each split of a fold.
 CLASSES = {
     "phase": [
         "Idle",
@@ -124,7 +125,8 @@ def read(root: Path, name: str, fold: int, split: str, keyframes: bool) -> Datas
                 record["phase"] = class_index(row[12], CLASSES["phase"], "phase", where)
                 if release == "psi-ava":
                     record.setdefault("annotations", []).append(_instrument(row, where))
-    return Dataset(name, [records[key] for key in sorted(records)], dict(CLASSES))
+    dataset = Dataset(name, [records[key] for key in sorted(records)], dict(CLASSES))
+    return noting_missing(dataset, _CASES)
 
 
 def tapir_detections(names: str, confidence: float) -> dict[tuple[str, int], list[list[float]]]:

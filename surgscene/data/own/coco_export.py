@@ -10,8 +10,8 @@ from ...dataset import Dataset, Record
 from ...errors import UserError
 from ...files import read_labels, reading
 from ...images import IMAGE_SUFFIXES, image_size, list_files
+from ...names import distinct_names, name_key
 from ..datasets.coco import read_coco
-from ..names import name_key
 from .splits import name_videos, named_split, own_record
 
 
@@ -64,10 +64,13 @@ def read(folder: Path, files: list[Path]) -> Dataset:
         return own_record(frame, size, named_split(path.relative_to(folder)), image.get("video_id"))
 
     parts = [read_coco(path, folder.name, partial(record_of, path)) for path in files]
-    names = list(dict.fromkeys(name for part in parts for name in part.classes["instances"]))
+    names = list(
+        distinct_names(name for part in parts for name in part.classes["instances"]).values()
+    )
     records = [record for part in parts for record in part.with_classes("instances", names).records]
+    as_written = len(parts) == 1 and parts[0].classes["instances"] == names
     dataset = Dataset(
-        folder.name, records, {"instances": names}, parts[0].category_ids if len(parts) == 1 else []
+        folder.name, records, {"instances": names}, parts[0].category_ids if as_written else []
     )
     name_videos(dataset, folder)
     return dataset

@@ -13,8 +13,8 @@ from ... import rle
 from ...dataset import Dataset
 from ...files import read_json, reading
 from ...images import check_size, image_size, list_files
+from ...names import class_key, distinct_names, name_key
 from ..datasets.layout import annotation, check_count
-from ..names import distinct_names, name_key
 from .coco_export import FrameFinder, json_files_with
 from .splits import name_videos, named_split, own_record
 
@@ -49,7 +49,7 @@ def read(folder: Path, files: list[Path]) -> Dataset:
                     continue
                 labels.append(shape["label"])
                 group = ("alone", index) if shape.get("group_id") is None else shape["group_id"]
-                objects[name_key(shape["label"]), group].append(shape)
+                objects[class_key(shape["label"]), group].append(shape)
             masks = [
                 (label, rle.encode(np.any([_fill(s, size) for s in shapes], 0)))
                 for (label, _), shapes in objects.items()
@@ -59,7 +59,7 @@ def read(folder: Path, files: list[Path]) -> Dataset:
         )
 
     spellings = distinct_names(labels)
-    names = sorted(spellings)
+    names = sorted(spellings, key=lambda key: name_key(spellings[key]))
     dataset = Dataset(folder.name, [], {"instances": [spellings[name] for name in names]})
     for record, masks in frames:
         objects_ = [

@@ -16,6 +16,7 @@ from ...images import (
     list_files,
     read_label_values,
 )
+from ...names import distinct_names, positions
 from ...progress import track
 from ..tables import read_table
 from .splits import name_videos, named_split, own_record
@@ -131,12 +132,10 @@ def _named_classes(path: Path) -> tuple[list[str], dict[int, int]]:
             code = numbers[0] if len(numbers) == 1 else label_code(numbers)
             if not row["name"] or named.setdefault(code, row["name"]) != row["name"]:
                 raise ValueError(f"the value {text} needs exactly one name")
-    names = list(
-        dict.fromkeys(named[code] for code in sorted(named) if named[code].casefold() != "ignore")
-    )
+    spellings = distinct_names(named[code] for code in sorted(named))
+    names = [name for key, name in spellings.items() if key != "ignore"]
     names.sort(key=lambda name: name.casefold() != "background")
     if not 0 < len(names) < IGNORE:
         raise UserError(f"{path} names {len(names)} classes; there must be from 1 to {IGNORE - 1}.")
-    return names, {
-        code: names.index(name) if name in names else IGNORE for code, name in named.items()
-    }
+    indices = zip(named, positions(named.values(), names), strict=True)
+    return names, {code: IGNORE if index is None else index for code, index in indices}

@@ -10,10 +10,11 @@ from ...dataset import Dataset
 from ...errors import UserError, abridge, suggest
 from ...files import reading
 from ...images import list_files
+from ...names import class_key, distinct_names, name_key
 from ..datasets.phase_videos import video_records
-from ..names import distinct_names, name_key
+from ..frame_cache import extract_frames
 from ..tables import parse_seconds, read_table
-from ..video import VIDEO_SUFFIXES, Video
+from ..video import VIDEO_SUFFIXES
 from .splits import named_split
 
 COLUMNS = ["video", "start", "end", "phase"]
@@ -88,16 +89,16 @@ def _class_names(by_video: dict[Path, list[Span]]) -> list[str]:
 
 
 def _check_spans(by_task: dict[str, list[Span]], video: Path) -> None:
-    duration = Video(video).duration
+    duration = extract_frames(video)[1]["duration"]  # A header may lack it, or be wrong.
     for task, spans in by_task.items():
         for span in spans:
-            if duration and span.end > duration + _LATE_END:
+            if span.end > duration + _LATE_END:
                 raise UserError(
                     f"The span in {span.where} ends at {span.end:g} s, but {video.name} lasts "
                     f"{duration:.1f} s. Times are seconds, m:ss or h:mm:ss, not frame numbers."
                 )
         for first, second in combinations(sorted(spans), 2):
-            if second.start < first.end and name_key(first.name) != name_key(second.name):
+            if second.start < first.end and class_key(first.name) != class_key(second.name):
                 raise UserError(f"The {task}s in {first.where} and {second.where} overlap.")
 
 
@@ -105,7 +106,7 @@ def _labels_at(
     by_task: dict[str, list[Span]], classes: dict[str, list[str]], second: int, _frame: int
 ) -> dict[str, int]:
     return {
-        task: [name_key(name) for name in classes[task]].index(name_key(span.name))
+        task: [class_key(name) for name in classes[task]].index(class_key(span.name))
         for task, spans in by_task.items()
         for span in spans
         if span.start <= second < span.end

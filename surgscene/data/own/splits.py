@@ -40,6 +40,11 @@ def named_split(*paths: Path) -> str | None:
     return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), None)
 
 
+def tells_a_video(folder: str) -> bool:
+    """Not so a name such as images, train or val2017."""
+    return re.sub(r"\d{4}$", "", folder.lower()) not in _GENERIC_FOLDERS | _SPLIT_WORDS.keys()
+
+
 def own_record(
     path: Path, size: tuple[int, int], split: str | None, video: object = None
 ) -> Record:
@@ -54,11 +59,7 @@ def name_videos(dataset: Dataset, root: Path) -> None:
     def folder_of(record: Record) -> str:
         path = Path(record["file_name"]).parent
         parts = path.relative_to(root).parts if path.is_relative_to(root) else [path.name]
-        return "/".join(
-            p
-            for p in parts
-            if re.sub(r"\d{4}$", "", p.lower()) not in _GENERIC_FOLDERS | _SPLIT_WORDS.keys()
-        )
+        return "/".join(filter(tells_a_video, parts))
 
     def prefix_of(record: Record) -> str:
         # Label Studio puts a random tag before the name of each upload.

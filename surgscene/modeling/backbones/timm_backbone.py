@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import timm
+import torch.nn.functional as F
 from timm.models import FeatureInfo, is_model_in_modules, split_model_name_tag
 from torch import Tensor, nn
 
@@ -153,4 +154,4 @@ def _folded(conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
 
 
 def _convolve_folded(conv: Any, norm: Any, x: Tensor) -> Tensor:
-    return conv._conv_forward(x, *_folded(conv, norm))
+    return F.conv2d(x, *_folded(conv, norm), conv.stride, conv.padding, conv.dilation, conv.groups)

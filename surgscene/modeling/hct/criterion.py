@@ -32,6 +32,8 @@ class TaskCriterion(nn.Module):
         pairs: the pairs of tasks that ICL draws together; those that the model lacks are skipped.
         task_weights: λ; 0 leaves a task untrained.
         class_weights: by task, one weight per class.
+        sums_actions: a box's action loss is the sum over the classes. By default it is their mean,
+            as in TAPIR, the benchmark's own model.
     """
 
     def __init__(
@@ -43,11 +45,13 @@ class TaskCriterion(nn.Module):
         class_weights: Mapping[str, Sequence[float]] | None = None,
         temperature: float = 0.07,
         contrast_weight: float = 1.0,
+        sums_actions: bool = False,
     ) -> None:
         super().__init__()
         self.pairs = [(a, b) for a, b in pairs if a in classes and b in classes]
         self.task_weights, self.class_weights = dict(task_weights), class_weights or {}
         self.temperature, self.contrast_weight = temperature, contrast_weight
+        self.sums_actions = sums_actions
         tasks = sorted({task for pair in self.pairs for task in pair})
         self.contrast = nn.ModuleDict({task: MLP(width, width // 3, 128) for task in tasks})
 
@@ -81,7 +85,8 @@ class TaskCriterion(nn.Module):
         if task == "action":
             each = F.binary_cross_entropy_with_logits(
                 logits, label.values, pos_weight=weights, reduction="none"
-            ).sum(-1)
+            )
+            each = each.sum(-1) if self.sums_actions else each.mean(-1)
         else:
             each = F.cross_entropy(logits.movedim(-1, 1), label.values, weights, reduction="none")
         return (each * label.known).sum() / mean_over_processes(label.known.sum(), logits.device)

@@ -73,7 +73,9 @@ class SemanticRcnnModel(RcnnModel):
 
     def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
         if self.training:
-            return self.network([item | {"instances": _regions(item["sem_seg"])} for item in batch])
+            return self.network(
+                [item | {"instances": _regions(item["sem_seg"].cpu())} for item in batch]
+            )
         return [label_map_results(self._class_scores(r["instances"])) for r in self.network(batch)]
 
     def _class_scores(self, found: Instances) -> Tensor:

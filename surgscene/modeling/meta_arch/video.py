@@ -121,7 +121,7 @@ class VideoModel(Model):
         action = torch.zeros(*shape, len(self.classes.get("action", [])))
         for index, (item, boxes) in enumerate(zip(batch, proposals.boxes.cpu(), strict=True)):
             if "truth" in item and len(item["truth"]["boxes"]):
-                iou, nearest = box_iou(boxes, item["truth"]["boxes"]).nan_to_num().max(1)
+                iou, nearest = box_iou(boxes, item["truth"]["boxes"].cpu()).nan_to_num().max(1)
                 for box in (iou >= MATCH_IOU).nonzero()[:, 0].tolist():
                     instrument[index, box] = item["truth"]["instrument"][nearest[box]]
                     if "action" in self.classes:
