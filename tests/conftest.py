@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from helpers import TINY_RT, save_untrained, shake, spec_of
 from hypothesis import settings
@@ -9,6 +10,7 @@ from hypothesis import settings
 from surgscene.modeling.model_file import save_model
 from surgscene.modeling.parts import build
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Tests import onnxruntime themselves.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -56,3 +58,10 @@ def video_model(tmp_path_factory):
     path = tmp_path_factory.mktemp("video_model") / "model.safetensors"
     save_model(path, spec, model.state_dict())
     return path
+
+
+@pytest.fixture
+def without_hub(monkeypatch):
+    """timm's pretrained models have their layout but random weights, so nothing is downloaded."""
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **k: create(name, **k))

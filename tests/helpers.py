@@ -1,16 +1,27 @@
 """Small models and files that many tests need."""
 
 import json
+import shutil
+import signal
+import threading
+from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import av
 import numpy as np
 import torch
+from detectron2.structures import BitMasks, Boxes, Instances
 
 from surgscene.cli import main, run_command, train_net
 from surgscene.config import load_config, plain
+from surgscene.data.datasets import load_dataset
+from surgscene.engine.trainer import Trainer
 from surgscene.modeling.model_file import save_model
 from surgscene.modeling.parts import build, describe
+from surgscene.tensor_file import read_tensors
 
 # A few steps on few frames, for tests of the engine and not of learning.
 BRIEF = [
@@ -80,12 +91,95 @@ def refused(capsys, status, *causes):
         assert str(cause) in message[message.rindex("error: ") :]
 
 
+def frame_item(size, objects=1):
+    masks = torch.zeros(objects, *size, dtype=torch.bool)
+    masks[:, 8:40, 16:48] = True
+    truth = Instances(
+        size, gt_classes=torch.ones(objects, dtype=torch.long), gt_masks=BitMasks(masks)
+    )
+    truth.gt_boxes = Boxes(torch.tensor([[16.0, 8, 48, 40]] * objects))
+    return {
+        "image": torch.randint(256, (3, *size), dtype=torch.uint8),
+        "instances": truth,
+        "sem_seg": masks.any(0).byte(),
+    }
+
+
+def clip_item(model):
+    box = torch.tensor([[0.1, 0.2, 0.5, 0.6]])
+    found = {"boxes": box, "scores": torch.ones(1), "classes": torch.zeros(1).long()}
+    return {
+        "frames": torch.randint(256, (2, 3, *model.input_size), dtype=torch.uint8),
+        "clip": torch.arange(model.network.trunk.frames) % 2,
+        "proposals": found | {"features": torch.randn(1, model.network.feature_width)},
+        "truth": {"boxes": box, "instrument": [1], "actions": [[0, 1]]},
+        "phase": 1,
+        "step": 0,
+        "height": 50,
+        "width": 80,
+    }
+
+
 def read_jsonl(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def noise(height=48, width=64, seed=0):
     return np.random.default_rng(seed).integers(256, size=(height, width, 3), dtype=np.uint8)
+
+
+@contextmanager
+def serving(folder, handler=SimpleHTTPRequestHandler):
+    """Yields the host and port of a plain web server for the folder."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=folder)) as server:
+        server.handle_error = lambda *_: None  # A client may hang up early.
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def signal_at(monkeypatch, iteration, number=signal.SIGTERM):
+    step = Trainer.run_step
+
+    def interrupted(self):
+        if self.iter == iteration:
+            signal.raise_signal(number)
+        step(self)
+
+    monkeypatch.setattr(Trainer, "run_step", interrupted)
+
+
+def same_weights(first, second):
+    first, second = (read_tensors(folder / "model.safetensors") for folder in (first, second))
+    return all(torch.equal(first[key], second[key]) for key in first)
+
+
+def label_scenes(folder, rename=lambda name: name, order=(0, 1, 2), videos=3):
+    """A lab's folder of generated scenes in COCO's layout, with its classes in any order."""
+    dataset = load_dataset("generated_scenes_val")
+    records = [r for r in dataset.records if r["video"] in dataset.videos()[:videos]]
+    folder.mkdir(parents=True, exist_ok=True)
+    for record in records:
+        shutil.copy(record["file_name"], folder)
+    content = {
+        "categories": [
+            {"id": number, "name": rename(dataset.classes["instances"][index])}
+            for number, index in enumerate(order)
+        ],
+        "images": [
+            {"id": r["image_id"], "file_name": Path(r["file_name"]).name, "video_id": r["video"]}
+            for r in records
+        ],
+        "annotations": [
+            item | {"image_id": r["image_id"], "category_id": order.index(item["category_id"])}
+            for r in records
+            for item in r["annotations"]
+        ],
+    }
+    (folder / "labels.json").write_text(json.dumps(content))
+    return folder
 
 
 def write_video(path, times, size=(48, 64), rotation=0, options=None, **metadata):

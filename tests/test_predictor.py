@@ -2,13 +2,19 @@ import numpy as np
 import pytest
 import torch
 from helpers import model_of, noise, shake
+from PIL import Image
 
 from surgscene import Predictor, UserError
 from surgscene.data.datasets import load_dataset
 from surgscene.data.inputs import frame_input
 from surgscene.data.mapper import FrameMapper
+from surgscene.data.synthetic.scenes import draw_scene
 from surgscene.images import read_image
+from surgscene.modeling import inference
+from surgscene.modeling.inference import Inference
 from surgscene.modeling.meta_arch.query import Geometry
+from surgscene.modeling.model_file import load_model
+from surgscene.ops import packed
 
 
 @pytest.mark.parametrize("size", [(1, 1), (33, 7), (481, 853), (2160, 3840)])
@@ -33,10 +39,26 @@ def test_a_higher_threshold_keeps_the_better_part(segmenter):
     )
 
 
-def test_validation_and_prediction_see_the_same_tensor(segmenter):
+def test_validation_and_prediction_give_a_model_the_frame_resized(segmenter):
     record, predictor = load_dataset("generated_scenes_val").records[0], Predictor(segmenter)
+    with Image.open(
+        record["file_name"]
+    ) as image:  # At half its size, each pixel is a mean of four.
+        expected = torch.tensor(np.array(image.convert("RGB").reduce(2))).permute(2, 0, 1).int()
     predicted = predictor.prepare(read_image(record["file_name"]))
-    assert torch.equal(FrameMapper(predictor.model.input_size)(record)["image"], predicted["image"])
+    for item in (FrameMapper(predictor.model.input_size)(record), predicted):
+        assert (item["image"] - expected).abs().max() <= 1
+        assert (item["height"], item["width"]) == (128, 192)
+
+
+def assert_same_instances(found, expected):
+    torch.testing.assert_close(found.scores, expected.scores, atol=1e-3, rtol=0)
+    assert expected.pred_masks.any()
+    # Instances whose scores tie may change places.
+    for mask, label, box in zip(expected.pred_masks, expected.pred_classes, expected.pred_boxes):  # noqa: B905
+        same_mask = (found.pred_masks != mask).sum((1, 2)) <= 3
+        same_box = (found.pred_boxes.tensor - box).abs().amax(1) <= 2
+        assert (same_mask & same_box & (found.pred_classes == label)).any()
 
 
 @pytest.mark.parametrize(
@@ -47,7 +69,42 @@ def test_tuning_for_inference_keeps_the_result(recipe):
     with torch.no_grad():
         plain = model([frame_input(noise(), (64, 96))])[0]["instances"]
     tuned = Predictor(model, threshold=0, mixed_precision=False)(noise())["instances"]
-    torch.testing.assert_close(tuned.scores, plain.scores, atol=1e-3, rtol=0)
+    assert_same_instances(tuned[:10], plain[:10])
+
+
+def test_without_pytorchs_private_operators_the_plain_layers_run(segmenter, monkeypatch):
+    expected = Predictor(segmenter, 0, 10, mixed_precision=False)(noise())["instances"]
+    monkeypatch.setattr(packed, "_ONEDNN", object())
+    monkeypatch.setattr(inference, "packing_works", packed.packing_works.__wrapped__)
+    found = Predictor(segmenter, 0, 10, mixed_precision=False)(noise())["instances"]
+    assert_same_instances(found, expected)
+
+
+def test_predictors_share_a_module_and_leave_it_as_it_was(segmenter):
+    model = load_model(segmenter).train()
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    first = Predictor(model, 0, 10, mixed_precision=False)
+    expected = first(noise())["instances"]
+    second, third = (Predictor(m, 0, 4, mixed_precision=False) for m in (model, first.model))
+    Predictor(model)
+    assert_same_instances(first(noise())["instances"], expected)
+    for other in (second, third):
+        assert_same_instances(other(noise())["instances"], expected[:4])
+    assert model.training and all(parameter.requires_grad for parameter in model.parameters())
+    torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
+    with pytest.raises(UserError, match="another Predictor's"):
+        Inference(first.model, torch.device("meta"))
+
+
+@pytest.mark.parametrize("name", [None, "surgscene://tafe_rt"])
+def test_the_shipped_model_gives_what_its_first_release_gave(name):
+    predictor = Predictor(name, threshold=0, max_instances=3, mixed_precision=False)
+    found = predictor(draw_scene(np.random.default_rng(0))[0])["instances"]
+    assert [predictor.classes[index] for index in found.pred_classes] == ["tool"] * 3
+    assert found.scores.tolist() == pytest.approx([0.9171, 0.6356, 0.0941], abs=2e-3)
+    assert found.pred_masks.sum((1, 2)).tolist() == pytest.approx([2532, 390, 99], abs=5)
+    boxes = [[45, 0, 165, 66], [64, 56, 96, 128], [66, 66, 87, 103]]
+    np.testing.assert_allclose(found.pred_boxes.tensor, boxes, atol=1)
 
 
 def test_semantic_outputs():

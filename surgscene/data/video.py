@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -22,10 +22,12 @@ VIDEO_SUFFIXES = {
     *(".mpg", ".mpeg", ".vob", ".m2v", ".ts", ".mts", ".m2ts", ".m2t", ".mxf", ".dv"),
     *(".h264", ".264", ".h265", ".hevc"),
 }
+TIMEOUT = 10  # Seconds for which a server may be silent.
 _COVER_PICTURE = av.stream.Disposition.attached_pic
 _NOTICEABLE = 0.5  # Seconds. Less is lost wherever two recordings were joined.
 _CUT_SHORT = 1.0  # Seconds by which a file may end before its stated length.
-_MATROSKA_OVERHEAD = 512  # Bytes between two packets; more were skipped as unreadable.
+# Bytes between two packets beyond which some were skipped as unreadable. MP4's lie in any order.
+_OVERHEAD, _USUAL_OVERHEAD = {"matroska": 512, "mov": math.inf}, 2**14
 _MPEG_CLOCK = 2**33 / 90_000  # Seconds after which its stamps wrap round.
 # A recorder's tags may be in any encoding. PyAV 19 has no such option, and does not mind.
 _ANY_TAGS: dict[str, Any] = (
@@ -59,7 +61,7 @@ class Video:
         notes: what else the user should know.
     """
 
-    def __init__(self, source: Path | str, name: str = "The stream") -> None:
+    def __init__(self, source: Path | str | IO[bytes], name: str = "The stream") -> None:
         self.name = str(source) if isinstance(source, Path) else name
         self.container = container = _open(source, self.name)
         self.damage, self.notes = "", list[str]()
@@ -75,7 +77,8 @@ class Video:
                 f"{stream.width}x{stream.height}."
             )
         self.rate = float(stream.average_rate or stream.guessed_rate or 25)
-        is_playlist = container.format.name in ("hls", "dash")  # Even a live one has a size.
+        self._format = container.format.name.partition(",")[0]
+        is_playlist = self._format in ("hls", "dash")  # Even a live one has a size.
         self.size = container.size if container.size > 0 and not is_playlist else None
         self._start = float((stream.start_time or 0) * stream.time_base)
         self._clock_may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
@@ -88,7 +91,7 @@ class Video:
 
     def _stated_duration(self) -> float | None:
         stream, seconds = self.stream, (self.container.duration or 0) / av.time_base
-        if self.container.format.name == "avi" and stream.frames:
+        if self._format == "avi" and stream.frames:
             return float(stream.frames * stream.time_base)  # FFmpeg fits the other to a cut file.
         seconds = float(stream.duration * stream.time_base) if stream.duration else seconds
         wraps = self._clock_may_jump and self._start + seconds > _MPEG_CLOCK
@@ -112,13 +115,16 @@ class Video:
 
     def _timed(self, keeper: Timekeeper) -> Iterator[Timed]:
         # AVI stores only the order of decoding, from which FFmpeg guesses B-frames' times wrongly.
-        by_arrival, unit = self.container.format.name == "avi", self.stream.time_base
+        by_arrival, unit = self._format == "avi", self.stream.time_base
         for picture in self._decoded(keeper):
             stamp = picture.dts if by_arrival or picture.pts is None else picture.pts
             length = float(picture.duration * unit) if picture.duration else 1 / self.rate
             if keeper.origin is None and self._broken:  # The frames before this one are lost.
                 keeper.origin = self._start
-            yield keeper.time_of(None if stamp is None else float(stamp * unit), length), picture
+            seconds = None if stamp is None else float(stamp * unit)
+            if self._broken and not self._clock_may_jump and keeper.is_long_past(seconds):
+                continue  # The decoder held it back while it got over the damage.
+            yield keeper.time_of(seconds, length), picture
             if picture.is_corrupt:
                 self._broken += 1
                 keeper.note_damage()
@@ -133,14 +139,14 @@ class Video:
 
     def _packets(self, keeper: Timekeeper) -> Iterator[Any]:
         """The video's packets, and None to end them. All streams' show what was skipped or cut."""
-        # Its reader passes over damage in silence, and the gap looks like a variable frame rate.
-        counts_bytes, read_to = self.container.format.name.startswith("matroska"), 0
+        # Most readers pass over damage in silence, and the gap looks like a variable frame rate.
+        overhead, read_to = _OVERHEAD.get(self._format, _USUAL_OVERHEAD), 0
         try:
             for packet in self.container.demux():
                 if not packet.size:
                     continue
-                if counts_bytes and packet.pos is not None:
-                    if read_to and packet.pos - read_to > _MATROSKA_OVERHEAD:
+                if packet.pos is not None:
+                    if read_to and packet.pos - read_to > overhead:
                         keeper.note_damage()
                     read_to = max(read_to, packet.pos) + packet.size
                 if packet.pts is not None:
@@ -156,8 +162,8 @@ class Video:
 
     def _sum_up(self, keeper: Timekeeper) -> None:
         faults, stated = [], self.duration
-        # A length that is the whole file's may be its sound's, which can outlast the picture.
-        reached = keeper.end if self.stream.duration else max(keeper.end, self._reached)
+        # Only these two state the picture's length. Others may state the sound's, which is longer.
+        reached = keeper.end if self._format in ("mov", "avi") else max(keeper.end, self._reached)
         self.duration = round(keeper.end, 6)
         if stated and reached + _CUT_SHORT < stated and not self._clock_may_jump:
             self.duration = stated
@@ -183,14 +189,14 @@ class Video:
             )
 
 
-def _open(source: Path | str, name: str) -> Any:
+def _open(source: Path | str | IO[bytes], name: str) -> Any:
     try:
         if isinstance(source, Path):
             # A file may be a playlist that names other hosts. As `options`, this would also go to
             # each stream, which crashes the process in formats that find their streams late.
             local = {"protocol_whitelist": "file"}
             return av.open(f"file:{source}", container_options=local, **_ANY_TAGS)
-        return av.open(source, timeout=10, **_ANY_TAGS)
+        return av.open(source, timeout=TIMEOUT, **_ANY_TAGS)
     except av.FFmpegError as error:
         # Without the cause, whose text holds the URL.
         raise UserError(f"{name} cannot be opened as a video: {error.strerror}.") from None

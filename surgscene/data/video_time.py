@@ -43,7 +43,7 @@ class Timekeeper:
         if stamp is not None:
             self.origin = stamp - time if self.origin is None else self.origin
             stamped = stamp - self.origin
-            if not self.last - _JITTER < stamped <= self.end + self.longest_gap:
+            if self.is_long_past(stamp) or stamped > self.end + self.longest_gap:
                 self.jumps.append(time)
                 self.origin = stamp - time
             elif stamped > self.last:
@@ -52,6 +52,11 @@ class Timekeeper:
             self.gaps.append((self.end, time))
         self.last, self.end = time, time + length
         return time
+
+    def is_long_past(self, stamp: float | None) -> bool:
+        if stamp is None or self.origin is None:
+            return False
+        return stamp - self.origin <= self.last - _JITTER
 
     def note_damage(self) -> None:
         if self.damaged[-1:] != [self.end]:

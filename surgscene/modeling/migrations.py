@@ -28,7 +28,9 @@ def as_trained(spec: Any, stored: Any) -> Any:
     if not isinstance(spec, dict) or not isinstance(stored, dict):
         return spec
     names = [
-        name for parts in _EARLIER_BEHAVIOUR.values() for name in parts.get(spec.get("part", ""), {})
+        name
+        for parts in _EARLIER_BEHAVIOUR.values()
+        for name in parts.get(spec.get("part", ""), {})
     ]
     kept = {name: stored[name] for name in names if name in stored}
     return kept | {key: as_trained(value, stored.get(key)) for key, value in spec.items()}

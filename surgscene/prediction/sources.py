@@ -20,6 +20,7 @@ from ..data.video import VIDEO_SUFFIXES, Frame, Video
 from ..errors import UserError, abridge, without_secrets
 from ..files import file_digest, reading
 from ..images import IMAGE_SUFFIXES, list_files, read_image, trailing_number
+from .download import downloaded
 
 _URL = re.compile(r"\s*([a-z][a-z0-9+]+)(://.+?)\s*", re.IGNORECASE | re.DOTALL)
 # These carry no files, and their sender may accept only one connection.
@@ -42,6 +43,7 @@ class Source:
     file: str = ""
     address: Path | str = ""
     digests: dict[str, str] = field(default_factory=dict)
+    needs_download: bool = False
     rate: float = 25.0
     duration: float | None = None
     faults: list[str] = field(default_factory=list)
@@ -62,8 +64,11 @@ class Source:
                 yield from self._images()
             elif isinstance(self.address, str) and self.address.startswith("camera:"):
                 yield from _camera(self.address)
+            elif self.needs_download:
+                with downloaded(str(self.address)) as file:
+                    yield from self._video(Video(file, self.file))
             else:
-                yield from self._video()
+                yield from self._video(Video(self.address, self.file))
         except Exception as error:  # Whatever one input does to a decoder, the others go on.
             self.add_fault(error)
 
@@ -73,8 +78,7 @@ class Source:
             error = UserError(f"{self.file or self.name} failed: {cause}.")
         self.faults.append(str(error))
 
-    def _video(self) -> Iterator[Frame]:
-        video = Video(self.address, self.file)
+    def _video(self, video: Video) -> Iterator[Frame]:
         self.rate, self.duration = video.rate, video.duration
         for frame in video:
             frame.file = self.file
@@ -185,14 +189,21 @@ def _files_at(path: Path, output: Path, found: Inputs) -> list[Path]:
 
 def _remote(address: str, live_name: str) -> Source:
     """A URL is a recording if its server tells its length or size."""
-    if not address.startswith((*_BARE_TRANSPORTS, "camera:")):
-        with closing(Video(address, without_secrets(address))) as video:
-            if video.duration or video.size:
-                file = PurePosixPath(unquote(urlsplit(address).path)).name.lstrip(".") or "video"
-                place = hashlib.sha256(without_secrets(address).encode()).hexdigest()[:12]
-                digests = {file: f"{video.size or 0}-{place}"}
-                return Source([Path(file).stem, file], file=file, address=address, digests=digests)
-    return Source([live_name], file=live_name, address=address)
+    live = Source([live_name], file=live_name, address=address)
+    if address.startswith((*_BARE_TRANSPORTS, "camera:")):
+        return live
+    with closing(Video(address, without_secrets(address))) as video:
+        if not video.duration and not video.size:
+            return live
+        file = PurePosixPath(unquote(urlsplit(address).path)).name.lstrip(".") or "video"
+        place = hashlib.sha256(without_secrets(address).encode()).hexdigest()[:12]
+        digests = {file: f"{video.size or 0}-{video.duration}-{place}"}
+        source = Source([Path(file).stem, file], file=file, address=address, digests=digests)
+        try:
+            next(iter(video))
+        except UserError:  # Its index may be at its end, from where the server cannot go back.
+            source.needs_download = address.startswith("http")
+    return source
 
 
 def _names(paths: list[Path]) -> list[list[str]]:

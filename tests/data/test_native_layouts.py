@@ -87,7 +87,7 @@ def test_endovis2018(root, as_object):
     assert [
         [read_label_map(r)[0, 0] for r in d.labelled_for("semantic")] for d in (train, test)
     ] == [[1, 2], [1, 1]]
-    assert train.videos() != test.videos() and "incomplete" in train.notes[0]
+    assert train.videos() != test.videos() and "14 of its 15 videos are missing" in train.notes[0]
     put(root / "test_data/seq_1/labels/frame000.png", flat(1, 2, 3))
     with pytest.raises(UserError, match=r"seq_1/labels/frame000\.png .* \(1, 2, 3\)"):
         read_label_map(test.records[0])
@@ -95,20 +95,23 @@ def test_endovis2018(root, as_object):
 
 def test_cholecseg8k(root):
     labels = flat(22, 22, 22)
-    labels[0], labels[1] = 255, 50
+    labels[0], labels[1], labels[3] = 255, 50, 0
     for video in ("video09", "video17"):
         put(root / f"cholecseg8k/{video}/{video}_00080/frame_80_endo.png", noise())
         put(root / f"cholecseg8k/{video}/{video}_00080/frame_80_endo_watershed_mask.png", labels)
     (record,) = (dataset := load_dataset("cholecseg8k_train")).records
-    assert read_label_map(record)[:3, 0].tolist() == [
-        255,
-        0,
-        dataset.classes["semantic"].index("gallbladder"),
-    ]
+    gallbladder = dataset.classes["semantic"].index("gallbladder")
+    assert read_label_map(record)[:4, 0].tolist() == [255, 0, gallbladder, 255]
+    assert "12 of its 13 videos are missing" in dataset.notes[0]
     assert load_dataset("cholecseg8k_val").videos() == ["video17"]
 
 
-def test_grasp(root):
+@pytest.mark.parametrize(
+    ("instrument", "instruments"),
+    [("category_id", "categories"), ("instruments", "instruments_categories")],
+    ids=["the release", "as TAPIS renames it"],
+)
+def test_grasp(root, instrument, instruments):
     def table(first, *names):
         return [{"id": first + i, "name": name} for i, name in enumerate(names)]
 
@@ -134,14 +137,14 @@ def test_grasp(root):
     box = {
         "id": 7,
         "image_id": 30,
-        "instruments": 2,
+        instrument: 2,
         "actions": [1, 3],
         "bbox": [1, 2, 3, 4],
         "segmentation": rle.encode(noise()[..., 0] > 99),
     }
     short = {
         "images": images[1:],
-        "instruments_categories": table(1, "d", "e"),
+        instruments: table(1, "d", "e"),
         "actions_categories": table(1, "f", "g", "h"),
     }
     put(root / "grasp/annotations/grasp_short-term_fold1.json", short | {"annotations": [box]})
@@ -168,6 +171,9 @@ def test_cholect50_without_boxes_has_only_phases_and_ids_are_checked(root):
     put(root / "cholect50/labels/VID01.json", {"annotations": {"3": [row]}})
     dataset = load_dataset("cholect50_train")
     assert list(dataset.classes) == ["phase"] and dataset.records[0]["phase"] == 2
+    assert "34 of its 35 videos are missing" in dataset.notes[0]
+    with pytest.raises(UserError, match=r"lacks 5 of its 5 videos.*VID08"):
+        load_dataset("cholect50_val")
     boxed = [[7, 0, 1.0, 0.5, 0.5, 0.25, 0.25, verb, *row[8:]] for verb in (1, 4)]
     put(root / "cholect50/labels/VID01.json", {"annotations": {"3": boxed}})
     (instrument,) = load_dataset("cholect50_train").records[0]["annotations"]
@@ -194,6 +200,10 @@ def test_cholec80_maps_phases_by_name_and_extracts_once(root):
     assert abs(int(read_image(frame)[-1, -1, 0]) - 4 * 25) <= 2
     Image.fromarray(flat(7, 7, 7)).save(frame)
     assert read_image(load_dataset("cholec80_val").records[1]["file_name"])[0, 0, 0] == 7
+    for number in (35, 37):
+        (root / f"cholec80/videos/video{number}.mp4").unlink()
+    with pytest.raises(UserError, match=r"lacks 2 of its 8 videos.*video35"):
+        load_dataset("cholec80_val")
 
 
 def test_cataract_sets(root):
@@ -204,8 +214,8 @@ def test_cataract_sets(root):
     assert phases("cataract101_train") == ["Rhexis", "Rhexis", "Incision"]
     put(
         root / "cataract1k/annotations/case_9/case_9_annotations_phases.csv",
-        "caseId,comment,frame,endFrame,sec,endSec\n9,Incision,5,20,0.5,2\n",
-    )
+        "caseId,comment,frame,endFrame,sec,endSec\n9,Incision,20,80,0.5,2\n",
+    )  # As in case_4863, the frames are counted at four times the video's rate.
     assert phases("cataract1k_train") == ["Idle", "Incision", "Incision", "Idle"]
 
 

@@ -14,7 +14,16 @@ from pathlib import Path
 import pytest
 import torch
 from detectron2.config import instantiate
-from helpers import BRIEF, cli, cli_json, read_jsonl, refused, train_net_cli
+from helpers import (
+    BRIEF,
+    cli,
+    cli_json,
+    read_jsonl,
+    refused,
+    same_weights,
+    signal_at,
+    train_net_cli,
+)
 
 from surgscene.cli import main
 from surgscene.config import load_config, recipes
@@ -47,28 +56,12 @@ def command(folder, *more):
     ]
 
 
-def same_weights(first, second):
-    first, second = (read_tensors(folder / "model.safetensors") for folder in (first, second))
-    return all(torch.equal(first[key], second[key]) for key in first)
-
-
 def losses(folder):
     return {
         row["iteration"]: row["total_loss"]
         for row in read_jsonl(folder / "metrics.json")
         if "total_loss" in row
     }
-
-
-def signal_at(monkeypatch, iteration, number=signal.SIGTERM):
-    step = Trainer.run_step
-
-    def interrupted(self):
-        if self.iter == iteration:
-            signal.raise_signal(number)
-        step(self)
-
-    monkeypatch.setattr(Trainer, "run_step", interrupted)
 
 
 def test_a_run_folder_and_evaluations_that_reproduce_its_score(tmp_path, capsys):
@@ -181,7 +174,18 @@ def test_sigterm_to_every_process_still_saves(tmp_path):
         os.killpg(run.pid, signal.SIGTERM)
         message = run.stderr.read()
     assert run.returncode == 143 and "Go on with --resume" in message and "Traceback" not in message
+    assert "error" not in message
     assert (tmp_path / (tmp_path / "last_checkpoint").read_text()).exists()
+
+
+def test_sigterm_to_the_launcher_alone_reaches_its_processes(tmp_path):
+    options = ["--num-gpus", "2", "train.device=cpu", "train.max_iter=100000"]
+    with subprocess.Popen(command(tmp_path, *options), stderr=subprocess.PIPE, text=True) as run:
+        assert any("iter: 1" in line for line in run.stderr)
+        run.terminate()
+        message = run.stderr.read()
+    assert run.returncode == 143 and "Go on with --resume" in message and "Traceback" not in message
+    assert (tmp_path / "last_checkpoint").exists()
 
 
 def test_a_full_disk_keeps_the_previous_checkpoint(tmp_path, monkeypatch, capsys):
@@ -342,6 +346,11 @@ def test_what_cannot_work_stops_at_once_with_its_cause(tmp_path, capsys, monkeyp
         "missing: network.decoder.layers.2",
     )
     refused(capsys, train(out, base=BRIEF[:-1]), "share videos: scene1-0")
+    refused(capsys, train(out, "train.device=mps"), "cannot run on 'mps'")
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "run_step", lambda _: pytest.fail("it trained first"))
+        refused(capsys, train(out, "train.best_metric=segm/ap", base=VALIDATED), "segm/AP")
+    (out / "config.yaml").unlink()
     shutil.copy(segmenter, out)
     refused(capsys, train(out), "earlier run")
     refused(capsys, train(out, "--resume"), "no checkpoint")

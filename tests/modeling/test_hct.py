@@ -1,3 +1,6 @@
+import math
+from itertools import product
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,8 +12,9 @@ from surgscene import Predictor
 from surgscene.data.clips import ClipMapper
 from surgscene.data.datasets.layout import frame_record
 from surgscene.modeling.hct import mvit
-from surgscene.modeling.hct.criterion import info_nce
-from surgscene.modeling.hct.network import Proposals
+from surgscene.modeling.hct.criterion import TaskCriterion, TaskLabel, info_nce
+from surgscene.modeling.hct.hram import TaskStream
+from surgscene.modeling.hct.network import Proposals, TaskOutputs
 from surgscene.modeling.weights import load_initial
 
 SMALL = [("generated/hct_plus", []), ("psi_ava/hct_rt", TINY_RT)]
@@ -172,3 +176,61 @@ def test_clips_in_groups_and_recomputed_sublayers_give_the_plain_gradients(monke
     trunk.recompute = True
     monkeypatch.setattr(mvit, "_CPU_PIXELS", 2 * 4 * 32 * 32)
     torch.testing.assert_close(gradients(), plain, atol=1e-5, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_hram_equals_its_equations_written_out():
+    width, heads, grid, boxes = 12, 2, (2, 3, 2), 3
+    depth = width // heads
+    hram = shake(TaskStream(["step", "instrument", "action"], width, heads, grid), 0.3).double()
+    tokens, instruments = torch.randn(13, width).double(), torch.randn(boxes + 2, width).double()
+
+    def columns(x, head):
+        return x[:, head * depth : (head + 1) * depth]
+
+    def pooled(x, pool, head):
+        """P(x): a 3x3x3 convolution of each channel, which skips the class token, and a norm."""
+        volume = F.pad(columns(x, head)[1:].reshape(*grid, depth), (0, 0, 1, 1, 1, 1, 1, 1))
+        kernel = pool.pool.weight[:, 0].permute(1, 2, 3, 0)
+        cells = [
+            (volume[t : t + 3, y : y + 3, x : x + 3] * kernel).sum((0, 1, 2))
+            for t, y, x in product(*map(range, grid))
+        ]
+        return pool.norm_act(torch.stack([columns(x, head)[0], *cells]))
+
+    f_q = [pooled(hram.query(tokens), hram.pool_query, head) for head in range(heads)]
+    pieces = []
+    for task, part in hram.correlations.items():
+        correlation = []
+        for head in range(heads):
+            if task == "instrument":  # Only the real boxes, and no grid to pool over.
+                f_k, f_v = (columns(w(instruments[:boxes]), head) for w in (part.key, part.value))
+            else:
+                f_k, f_v = (
+                    pooled(part.key(tokens), part.pools[0], head),
+                    pooled(part.value(tokens), part.pools[1], head),
+                )
+            correlation.append((f_q[head] @ f_k.T / depth**0.5).softmax(1) @ f_v)  # C_j→i
+        pieces.append(part.output(torch.cat(correlation, 1)))  # MLP_j
+        assert pieces[-1].shape[1] == width // 3
+    mhpa = hram.attn(tokens[None])[0]  # Held to torchvision's by the first test here.
+    expected = hram.fuse(torch.cat(pieces, 1) + mhpa) + torch.cat(f_q, 1)
+
+    present = torch.arange(boxes + 2) < boxes
+    torch.testing.assert_close(hram(tokens[None], instruments[None], present[None])[0], expected)
+
+
+def test_the_task_losses_by_hand():
+    classes = {"phase": ["a", "b"], "action": ["c", "d", "e", "f"]}
+    weights = {"phase": [1, 3], "action": [5, 1, 1, 1]}
+    logits = {"phase": torch.zeros(2, 2), "action": torch.zeros(2, 1, 4)}
+    labels = {
+        "phase": TaskLabel(torch.tensor([0, 1]), torch.tensor([True, True])),
+        "action": TaskLabel(torch.eye(4)[:2, None], torch.tensor([[True], [False]])),
+    }
+    losses = TaskCriterion(classes, class_weights=weights)(
+        TaskOutputs(logits, {}), labels, torch.ones(2) > 0
+    )
+    # Every guess is even, so each term is its weight times log 2. Actions take the classes' mean.
+    assert losses["loss_phase"] == pytest.approx(0.3 * (1 + 3) / 2 * math.log(2))
+    assert losses["loss_action"] == pytest.approx(0.2 * (5 + 1 + 1 + 1) / 4 * math.log(2))

@@ -134,3 +134,18 @@ def test_an_export_that_disagrees_is_not_written(segmenter, tmp_path, monkeypatc
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *a: [x + 0.1 for x in real(*a)])
     refused(capsys, cli("export", "--model", segmenter, "-o", tmp_path / "model.onnx"), "differs")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_export_turns_telemetry_off_before_onnxruntime_is_imported(segmenter, tmp_path):
+    script = f"""
+import os, sys
+def at_import(event, arguments):
+    if event == "import" and arguments[0].startswith("onnxruntime"):
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+del os.environ["ORT_DISABLE_TELEMETRY"]
+sys.addaudithook(at_import)
+from surgscene.cli import main
+main(["export", "--model", {str(segmenter)!r}, "-o", {str(tmp_path / "a.onnx")!r}])
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout == b"1\n"

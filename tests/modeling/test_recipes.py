@@ -1,53 +1,32 @@
 """Every recipe loads, saves and reloads; every distinct model takes a training step."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from detectron2.config import LazyCall as L
 from detectron2.config import LazyConfig, instantiate
 from detectron2.modeling.backbone import BasicStem, ResNet
-from detectron2.structures import BitMasks, Boxes, Instances
 from detectron2.utils.events import EventStorage
-from helpers import model_of, noise
+from helpers import clip_item, frame_item, model_of, noise, save_untrained
 from torch.utils._python_dispatch import TorchDispatchMode
+from torchvision.models.video import mvit_v2_s
 
 from surgscene import Predictor
 from surgscene.config import load_config, plain, recipes
 from surgscene.data.datasets import READERS
+from surgscene.engine.preparation import only_tasks
 from surgscene.modeling.model_file import save_model
 from surgscene.modeling.parts import build, describe, with_classes
+from surgscene.modeling.weights import fitted_to, load_initial, source_header
 
 ROOT = Path(__file__).parents[2]
 CONFIGS = [*recipes().values(), *sorted(ROOT.glob("projects/*/configs/*.py"))]
+COCO = [f"class{number}" for number in range(80)]
 _stepped = set()
-
-
-def frame_item(size, objects=1):
-    masks = torch.zeros(objects, *size, dtype=torch.bool)
-    masks[:, 8:40, 16:48] = True
-    truth = Instances(
-        size, gt_classes=torch.ones(objects, dtype=torch.long), gt_masks=BitMasks(masks)
-    )
-    truth.gt_boxes = Boxes(torch.tensor([[16.0, 8, 48, 40]] * objects))
-    return {
-        "image": torch.randint(256, (3, *size), dtype=torch.uint8),
-        "instances": truth,
-        "sem_seg": masks.any(0).byte(),
-    }
-
-
-def clip_item(model):
-    box = torch.tensor([[0.1, 0.2, 0.5, 0.6]])
-    return {
-        "frames": torch.randint(256, (2, 3, *model.input_size), dtype=torch.uint8),
-        "clip": torch.arange(model.network.trunk.frames) % 2,
-        "proposals": {"boxes": box, "scores": torch.ones(1), "features": torch.randn(1, 256)},
-        "truth": {"boxes": box, "instrument": [1], "actions": [[0, 2]]},
-        "phase": 1,
-        "step": 0,
-    }
 
 
 def step(model, batch):
@@ -58,8 +37,42 @@ def step(model, batch):
     return [name for name, p in model.named_parameters() if p.requires_grad and p.grad is None]
 
 
+def small_spec(config):
+    """As training describes the model, but for small frames."""
+    is_video = config.dataloader.train.task == "workflow"
+    config.model.input_size = [32, 32] if is_video else [64, 96]
+    if is_video and config.train.tasks:
+        config.model.classes = only_tasks(plain(config.model.classes), config.train.tasks, "It")
+    return describe(plain(config.model))
+
+
+@pytest.fixture(scope="module")
+def start_of(tmp_path_factory):
+    """Gives a file with the layout of what a recipe's `train.init_checkpoint` names."""
+    folder = tmp_path_factory.mktemp("starts")
+
+    def ours(config, name):
+        return str(save_untrained(folder / f"{name}.safetensors", small_spec(config)))
+
+    @cache
+    def stand_in(source):
+        if source.startswith("torchvision://"):
+            torch.save(mvit_v2_s().state_dict(), folder / "mvit.pth")
+            return str(folder / "mvit.pth")
+        if source.startswith("https://"):  # test_official.py holds the translation of their keys.
+            kind = "mask2former" if "mask2former" in source else "maskdino"
+            return ours(load_config(f"endoscapes/{kind}_r50", [f"model.classes={COCO}"]), kind)
+        if source == "output/stage1":
+            return ours(load_config(ROOT / "projects/HCT/configs/stage1_phase_step.py"), "stage1")
+        if source.startswith("timm://"):
+            assert timm.is_model_pretrained(source.removeprefix("timm://"))
+        return source
+
+    return stand_in
+
+
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_recipe_loads_saves_reloads_and_trains(path, tmp_path):
+def test_a_recipe_loads_saves_reloads_starts_and_trains(path, tmp_path, start_of, without_hub):
     config = load_config(path)
     LazyConfig.save(config, str(tmp_path / "config.yaml"))
     reloaded = load_config(tmp_path / "config.yaml")
@@ -67,15 +80,20 @@ def test_a_recipe_loads_saves_reloads_and_trains(path, tmp_path):
     assert {config.dataloader[part].dataset.names for part in ("train", "test")} <= READERS.keys()
     assert 0 < instantiate(reloaded.lr_multiplier)(0.5) <= 1
 
-    reloaded.model.input_size = [32, 32] if config.dataloader.train.task == "workflow" else [64, 96]
-    spec = describe(plain(reloaded.model))
+    spec, source = small_spec(reloaded), start_of(reloaded.train.init_checkpoint or "")
     is_video = isinstance(spec["classes"], dict)
+    if source.endswith("mvit.pth"):  # Kinetics' position tables fit only its own size.
+        spec["network"]["trunk"]["size"] = config.model.input_size
     # Recipes that differ only in their data have one model.
-    kind = json.dumps(with_classes(spec, list(spec["classes"]) if is_video else []), sort_keys=True)
-    if kind in _stepped:
+    kind = with_classes(spec, list(spec["classes"]) if is_video else []), source
+    if (kind := json.dumps(kind, sort_keys=True, default=list)) in _stepped:
         return
     _stepped.add(kind)
-    model = build(spec)
+    if source:
+        spec = fitted_to(spec, source_header(source))
+        load_initial(model := build(spec), source)
+    if not source or source.endswith("mvit.pth"):
+        model = build(spec := small_spec(reloaded))
     batch = [clip_item(model), clip_item(model)] if is_video else [frame_item((64, 96))]
     assert step(model, batch) == []  # DistributedDataParallel needs a gradient for each.
     if path in recipes().values():
@@ -118,6 +136,13 @@ def test_any_timm_or_detectron2_backbone_works(name):
             out_features=["res2", "res3", "res4", "res5"],
         )
     assert step(build(describe(plain(config.model))), [frame_item((64, 96))]) == []
+
+
+def test_the_recipes_follow_the_papers_losses():
+    for recipe, noise_scale in (("tafe_r50_release", 0.01), ("maskdino_r50", 0.4)):
+        denoising = model_of(f"endoscapes/{recipe}").network.decoder.denoising
+        assert (denoising.box_noise, denoising.label_noise) == (noise_scale, noise_scale / 2)
+    assert all(load_config(p).train.balance_classes for p in ROOT.glob("projects/HCT/configs/*.py"))
 
 
 class HostTraffic(TorchDispatchMode):

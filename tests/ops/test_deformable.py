@@ -92,6 +92,16 @@ def test_a_wrong_kernel_is_not_trusted(monkeypatch):
         assert not deformable.kernel_is_trusted.__wrapped__(torch.device("cpu"), torch.float32)
 
 
+def test_a_kernel_that_cannot_be_built_is_not_used(monkeypatch):
+    def without_headers(*_):
+        raise subprocess.CalledProcessError(1, ["gcc"])
+
+    pytest.importorskip("triton")
+    monkeypatch.setattr(deformable, "kernel_attention", without_headers)
+    with pytest.warns(UserWarning, match="cannot be built.*gcc"):
+        assert not deformable.kernel_is_trusted.__wrapped__(torch.device("cpu"), torch.float32)
+
+
 def test_the_gpu_script_runs_its_steps_without_detectron2():
     script = Path(__file__).parents[2] / "tools/benchmarks/gpu.py"
     absent = (

@@ -165,29 +165,6 @@ def test_a_live_source_drops_frames_instead_of_falling_behind():
     assert list(frames) == [49]
 
 
-def test_a_stream_from_a_server_leaves_its_address_out_of_the_output(segmenter, tmp_path):
-    data = write_video(tmp_path / "live.ts", np.arange(50) / 25).read_bytes()
-    with socket.create_server(("127.0.0.1", 0)) as server:
-
-        def serve():
-            for _ in range(2):
-                with server.accept()[0] as client:
-                    client.sendall(data)
-
-        threading.Thread(target=serve, daemon=True).start()
-        cli(
-            "predict",
-            f"tcp://127.0.0.1:{server.getsockname()[1]}",
-            "--model",
-            segmenter,
-            "-o",
-            tmp_path / "out",
-        )
-    lines = read_jsonl(tmp_path / "out/predictions.jsonl")
-    assert lines[-1]["time"] == pytest.approx(49 / 25) and lines[-1]["video"] == "live1"
-    assert not any(b"127.0.0.1" in file.read_bytes() for file in (tmp_path / "out").rglob("*.*"))
-
-
 def test_the_demo_draws_images_a_video_and_a_webcam(segmenter, video_model, tmp_path, monkeypatch):
     Image.fromarray(noise()).save(tmp_path / "a.png")
     write_video(tmp_path / "case.mp4", np.arange(3))
