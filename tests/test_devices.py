@@ -70,7 +70,7 @@ class ParallelInputs(torch.nn.Module):
 
 @pytest.mark.parametrize("recipe", MODELS)
 def test_a_training_step_on_another_device_wherever_the_batch_is(recipe, device, monkeypatch):
-    config = load_config(recipe, MODELS[recipe])
+    config = load_config(recipe, ["optimizer.fused=false"])
     model = model_of(recipe, *MODELS[recipe])
     batch = (
         [clip_item(model), clip_item(model)]

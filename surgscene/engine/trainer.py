@@ -81,7 +81,7 @@ class Trainer(TrainerBase):
         parts = [self._backward(batch, last=batch is batches[-1]) for batch in batches]
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(
-            self.trained, self.options.clip_norm or torch.inf, foreach=True
+            self.trained, self.options.clip_norm or torch.inf
         )
 
         values = torch.cat(

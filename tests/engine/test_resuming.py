@@ -56,6 +56,7 @@ FAMILIES = {
     "endoscapes/tafe_r50_release": FRAMES + SMALL_RESNET,
     "endoscapes/detector": FRAMES + SMALL_RESNET,
     "endoscapes/mask_rcnn_r50": [*FRAMES, "model.backbone.name=test_resnet"],
+    "endovis2018/mask_rcnn_r50": [*FRAMES, "model.backbone.name=test_resnet"],
     "psi_ava/hct": SMALL_MVIT,
     "own/workflow": [*CLIPS, *TINY_RT, "train.tasks=[phase]"],
 }
@@ -64,15 +65,12 @@ FAMILIES = {
 def family(recipe):
     config = load_config(recipe)
     network = config.model.get("network", {})
-    parts = [config.optimizer, config.model, network.get("trunk") or network.get("decoder")]
-    return tuple(part._target_.__name__ for part in parts if part)
+    core = network.get("trunk") or network.get("decoder") or config.model
+    return config.optimizer._target_, core._target_
 
 
 def test_the_families_below_cover_every_optimiser_and_network_of_the_recipes():
-    def kind(names):  # The semantic models are the same networks with other labels.
-        return names[0], names[-1]
-
-    assert {kind(family(r)) for r in recipes()} == {kind(family(r)) for r in FAMILIES}
+    assert set(map(family, recipes())) == set(map(family, FAMILIES))
 
 
 @pytest.mark.parametrize("recipe", FAMILIES)

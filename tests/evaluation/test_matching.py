@@ -129,9 +129,8 @@ def test_an_object_with_only_a_box_is_left_out_of_mask_ap_alone(tmp_path):
     )
     del dataset.records[0]["annotations"][0]["segmentation"]
     summary = summarise(score(dataset, lines, "instances"))
-    assert (
-        summary["segm"]["class_AP"] == summary["bbox"]["class_AP"] == pytest.approx([100, 100, 0])
-    )
+    for kind in ("bbox", "segm"):
+        assert summary[kind]["class_AP"] == pytest.approx([100, 100, 0])
     assert "1 objects have a box but no mask" in summary["notes"][0]
 
 

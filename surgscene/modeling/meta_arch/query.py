@@ -36,7 +36,7 @@ class Geometry:
         """float32 [N, h, w] maps that cover the padded input, at the frame's size."""
         if self.padded != self.image:
             maps = resize_maps(maps[None], self.padded)[0, :, : self.image[0], : self.image[1]]
-        if maps.is_cuda or maps.requires_grad:
+        if not maps.is_cpu or maps.requires_grad:
             return resize_maps(maps[None], self.frame)[0]
         resized = maps.new_empty(len(maps), *self.frame)
         for source, target in zip(maps.numpy(), resized.numpy(), strict=True):
@@ -46,7 +46,7 @@ class Geometry:
     def masks_to_frame(self, logits: Tensor) -> Tensor:
         masks = logits.new_empty(len(logits), *self.frame, dtype=torch.bool)
         # A few at a time bounds the float temporaries; on the CPU, one at a time stays in cache.
-        step = max(1, 2**26 // (self.frame[0] * self.frame[1])) if logits.is_cuda else 1
+        step = 1 if logits.is_cpu else max(1, 2**26 // (self.frame[0] * self.frame[1]))
         for start in range(0, len(masks), step):
             part = slice(start, start + step)
             torch.gt(self.to_frame(logits[part]), 0, out=masks[part])
