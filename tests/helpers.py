@@ -64,6 +64,16 @@ def save_untrained(path, spec):
     return path
 
 
+def official_state(shared, name):
+    keys = json.loads((shared / "reference" / f"{name}.weights.json").read_text())
+    return {
+        key: (
+            w["mean"] + w["std"] * np.random.RandomState(w["seed"]).standard_normal(w["shape"])
+        ).astype(np.float32)
+        for key, w in keys.items()
+    }
+
+
 def cli(*arguments):
     return main([str(argument) for argument in arguments])
 

@@ -58,7 +58,7 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
         }
         for kind, per_class in by_class.items():
             empty = [name for name, count in per_class.items() if not count]
-            if empty and (kind != "semantic" or stride == 1):
+            if empty and (kind != "semantic" or (stride == 1 and regions.any())):
                 findings.warnings.append(
                     f"{split} has no example of these {kind} classes: {abridge(empty, 10)}."
                 )

@@ -1,5 +1,6 @@
 """One process per GPU, or per share of the CPU, on one machine or several."""
 
+import gc
 import os
 import sys
 import tempfile
@@ -70,9 +71,15 @@ def _cpu_process(
     torch.set_num_threads(max(1, torch.get_num_threads() // processes))
     rank = machine_rank * processes + index
     dist.init_process_group("gloo", url, world_size=processes * machines, rank=rank)
-    _report(job)
-    dist.barrier()
+    status = exit_status(job)
+    if not status:
+        dist.barrier()
+    # Gloo's threads can abort a Python that is shutting down. They end with the last reference to
+    # their group, and both the dead trainer and Detectron2 hold one.
+    gc.collect()
+    comm._get_global_gloo_group.cache_clear()
     dist.destroy_process_group()
+    sys.exit(status)
 
 
 def _report(job: Callable[[], Any]) -> None:

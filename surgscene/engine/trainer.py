@@ -80,9 +80,7 @@ class Trainer(TrainerBase):
             group["lr"] = float(rate * factor)
         parts = [self._backward(batch, last=batch is batches[-1]) for batch in batches]
         self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(
-            self.trained, self.options.clip_norm or torch.inf
-        )
+        norm = nn.utils.clip_grad_norm_(self.trained, self.options.clip_norm or torch.inf)
 
         values = torch.cat(
             [torch.stack([torch.stack(list(p.values())) for p in parts]).sum(0), norm[None]]

@@ -198,7 +198,9 @@ def test_a_folder_of_awkward_inputs_is_one_batch(segmenter, tmp_path):
     assert len(faults.strip().splitlines()) == 4
     assert all(name in faults for name in ("broken.flv", "gone.mp4", "xxx.ts"))
     times = [(line["video"], round(line["time"])) for line in read_jsonl(out / "predictions.jsonl")]
-    assert times[:24] == [(name, t) for name in ("camcorder", "dvd", "grows", "wide") for t in range(6)]
+    assert times[:24] == [
+        (name, t) for name in ("camcorder", "dvd", "grows", "wide") for t in range(6)
+    ]
     assert overlay_size(out, "wide") == overlay_size(out, "grows") == (96, 160)
 
 

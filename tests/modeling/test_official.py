@@ -1,4 +1,3 @@
-import json
 import os
 import pickle
 import threading
@@ -8,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 import torch
-from helpers import cli, model_of, refused, succeed
+from helpers import cli, model_of, official_state, refused, succeed
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -16,16 +15,6 @@ from surgscene import Predictor
 from surgscene.modeling.model_file import load_network
 from surgscene.modeling.query.structures import paint
 from surgscene.modeling.weights import load_initial
-
-
-def official_state(shared, name):
-    keys = json.loads((shared / "reference" / f"{name}.weights.json").read_text())
-    return {
-        key: (
-            w["mean"] + w["std"] * np.random.RandomState(w["seed"]).standard_normal(w["shape"])
-        ).astype(np.float32)
-        for key, w in keys.items()
-    }
 
 
 @pytest.fixture(scope="module")
