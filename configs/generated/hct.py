@@ -17,6 +17,7 @@ model.network.trunk.update(
 )
 model.network.dropout = 0.0
 model.criterion.update(width=48, contrast_weight=0.05)
+model.criterion.task_weights.action = 0.6  # Motion is learnt last, and this schedule is short.
 
 optimizer.lr = 3e-3
 lr_multiplier.warmup_length = 0.05
