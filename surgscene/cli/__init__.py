@@ -5,6 +5,7 @@ imports what it needs only when it runs, so that `--help` answers at once.
 import argparse
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -39,4 +40,6 @@ def run_command(
     arguments = parser.parse_intermixed_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a class's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Detectron2 uses it on import, and the user can do nothing about that.
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
     return exit_status(lambda: command.run(arguments))
