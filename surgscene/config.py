@@ -1,9 +1,11 @@
 """Finding, loading and overriding LazyConfig recipes."""
 
-import inspect
 import logging
+import os
 import re
+import sys
 from collections.abc import Sequence
+from copy import deepcopy
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,14 @@ from typing import Any
 import yaml
 from detectron2.config import LazyConfig
 from detectron2.utils.registry import locate
-from omegaconf import DictConfig, ListConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf, SCMode
 from omegaconf.errors import OmegaConfBaseException
+from torch.nn.parallel import DistributedDataParallel
 
 from .errors import UserError, suggest
-from .files import PathLike
+from .io.config_file import as_data, from_data
+from .io.files import PathLike
+from .structures.arguments import arguments_of
 
 # iopath 0.1.9 prints a traceback from its own telemetry when a file is first opened.
 logging.getLogger("iopath.common.file_io").addFilter(
@@ -23,21 +28,86 @@ logging.getLogger("iopath.common.file_io").addFilter(
 )
 
 
+_RECIPES = Path(str(files("surgscene.configs")))
+_BACKBONE = "model.network.backbone."  # In an override, this means the backbone wherever it is.
+_MORE_TRAIN_KEYS = {"proposals", "tasks", "balance_classes", "split"}  # HCT's, and that of --data.
+_sources: dict[str, DictConfig] = {}  # A config that registers a data set can run only once.
+
+
 def recipes() -> dict[str, Path]:
-    root = Path(str(files("surgscene.configs")))
-    paths = sorted(path for path in root.glob("*/*.py") if path.parent.name != "common")
+    paths = sorted(path for path in _RECIPES.glob("*/*.py") if path.parent.name != "common")
     return {f"{path.parent.name}/{path.stem}": path for path in paths}
 
 
-def load_config(name: PathLike, overrides: Sequence[str] = ()) -> DictConfig:
-    """Loads a recipe by name, or a config file. A config file is a program: it runs."""
-    path = Path(name) if Path(name).is_file() else recipes().get(str(name))
+def get_config(name: PathLike, overrides: Sequence[str] = ()) -> DictConfig:
+    """A new copy of a recipe, by its name, or of a config file. A config file runs."""
+    path = Path(name) if Path(name).is_file() else recipes().get(str(name).removesuffix(".py"))
     if path is None or path.suffix not in (".py", ".yaml", ".yml"):
         raise UserError(f"{name} is no config file and no recipe. {suggest(str(name), recipes())}")
-    config = LazyConfig.load(str(path.resolve()))
+    if path.suffix == ".py":
+        config = _run_file(path.resolve())
+    else:
+        config = config_from_data(_containers(LazyConfig.load(str(path))))
+    if "train" in config:
+        _complete(config.train, _run_file(_RECIPES / "common/train.py").train, "train")
     for override in overrides:
         apply_override(config, override)
     return config
+
+
+def _run_file(path: Path) -> DictConfig:
+    is_recipe = path.is_relative_to(_RECIPES.resolve()) or path.is_relative_to(_RECIPES)
+    if not is_recipe:  # It may import the modules beside it.
+        sys.path += [folder for folder in (str(path.parent), os.getcwd()) if folder not in sys.path]
+    loaded = _containers(LazyConfig.load(str(path)), SCMode.DICT_CONFIG)
+    whole = loaded.pop("config", {})  # What `get_config` gave it, if it keeps that in one piece.
+    config = DictConfig(whole | loaded, flags={"allow_objects": True})
+    if not is_recipe and "train" in config:
+        config.train.source = literal(str(path))
+        _sources[str(path)] = deepcopy(config)
+    return config
+
+
+def _complete(options: DictConfig, usual: DictConfig, key: str) -> None:
+    """Refuses unknown keys and adds missing ones, so that Detectron2's own `train` works too."""
+    known = set(map(str, usual)) | (_MORE_TRAIN_KEYS if key == "train" else set())
+    known |= (
+        arguments_of(DistributedDataParallel).keys() - {"module", "device_ids"}
+        if key == "train.ddp"
+        else set()
+    )
+    for name in map(str, options.keys() - known):
+        raise UserError(
+            f"The config has {key}.{name}, which surgscene does not read. {suggest(name, known)}"
+        )
+    for name, value in ((str(k), v) for k, v in usual.items_ex(resolve=False)):
+        if name not in options:
+            options[name] = 0.0 if name == "clip_norm" else value  # The usual one is Mask2Former's.
+        elif isinstance(value, DictConfig):
+            _complete(options[name], value, f"{key}.{name}")
+
+
+def _containers(config: Any, dataclasses: SCMode = SCMode.INSTANTIATE) -> Any:
+    return OmegaConf.to_container(config, structured_config_mode=dataclasses)
+
+
+def config_as_data(config: DictConfig) -> dict[str, Any]:
+    return as_data(_containers(config))
+
+
+def config_from_data(data: dict[str, Any]) -> DictConfig:
+    """Runs the file in `train.source`, for the data sets that it registers and for its objects."""
+    path = OmegaConf.create({"path": data.get("train", {}).get("source")}).path
+    if path and path not in _sources and Path(path).is_file():
+        _run_file(Path(path))
+
+    def source_value(key: str) -> Any:
+        value = OmegaConf.select(_sources[path], key) if path in _sources else None
+        if value is None:
+            raise UserError(f"{key} is a Python object, which only train.source ({path}) can give.")
+        return value
+
+    return DictConfig(from_data(data, source_value), flags={"allow_objects": True})
 
 
 def apply_override(config: DictConfig, override: str) -> None:
@@ -45,6 +115,10 @@ def apply_override(config: DictConfig, override: str) -> None:
     key, equals, text = override.partition("=")
     if not equals:
         raise UserError(f"{override!r} is not an override; write key=value, after all options.")
+    if key.startswith(_BACKBONE):
+        places = ("model.network.trunk.backbone", "model.backbone")
+        place = next((f"{p}." for p in places if OmegaConf.select(config, p)), _BACKBONE)
+        key = place + key.removeprefix(_BACKBONE)
     node: Any = config
     for name in key.split("."):
         known = _keys(node)
@@ -63,16 +137,8 @@ def _keys(node: Any) -> set[str]:
         return {str(index) for index in range(len(node))}
     if not isinstance(node, DictConfig):
         return set()
-    keys = {str(key) for key in node}
-    if "_target_" in node:
-        target = resolve_target(node._target_)
-        # A subclass that takes **kwargs hands them to its parent.
-        for owner in getattr(target, "__mro__", [target]):
-            parameters = inspect.signature(owner).parameters.values()
-            keys |= {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-            if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-                break
-    return keys
+    arguments = arguments_of(resolve_target(node._target_)) if "_target_" in node else {}
+    return {*map(str, node), *arguments}
 
 
 def _parse(key: str, text: str, old: Any) -> Any:
@@ -107,6 +173,8 @@ def resolve_target(target: Any) -> Any:
 
 def plain(node: Any) -> Any:
     """A config node as builtins, with interpolations resolved and `_target_` as a callable."""
+    if isinstance(node, DictConfig) and OmegaConf.get_type(node) is not dict:
+        return OmegaConf.to_object(node)  # A dataclass.
     if isinstance(node, DictConfig):
         return {k: resolve_target(v) if k == "_target_" else plain(v) for k, v in node.items()}
     return [plain(item) for item in node] if isinstance(node, ListConfig) else node

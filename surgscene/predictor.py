@@ -7,13 +7,15 @@ import numpy as np
 
 from .data.inputs import frame_input
 from .errors import UserError, require_detectron2
-from .files import PathLike
-from .hardware import choose_device
-from .images import check_size
-from .modeling.inference import Inference
+from .io.files import PathLike
+from .io.images import check_size
 from .modeling.model_file import load_model
 from .modeling.parts import build, describe
-from .modeling.stream import ClipStream
+from .ops.randomness import seeded
+from .runtime.clip_stream import ClipStream
+from .runtime.devices import choose_device
+from .runtime.inference import Inference
+from .structures.result import FrameResult
 
 
 class Predictor:
@@ -60,11 +62,13 @@ class Predictor:
     ) -> Self:
         """From a recipe's name or file. With no `weights` the model is untrained, for timing."""
         require_detectron2()
-        from .config import load_config, plain
-        from .modeling.weights import load_trained
+        from .config import get_config, plain
+        from .modeling.weights.loading import load_trained
 
-        spec = describe(plain(load_config(config, overrides).model))
-        return cls(load_trained(spec, str(weights)) if weights else build(spec), **options)
+        spec = describe(plain(get_config(config, overrides).model))
+        with seeded(0):
+            model = load_trained(spec, str(weights)) if weights else build(spec)
+        return cls(model, **options)
 
     @property
     def classes(self) -> Any:
@@ -77,8 +81,13 @@ class Predictor:
 
     def stream(self, frames: Iterable[np.ndarray]) -> Iterator[dict[str, Any]]:
         """One result per frame. HCT takes the frames for one video, at one frame a second."""
-        if self.model.task != "workflow":
-            yield from (self.inference([self.prepare(frame)])[0] for frame in frames)
+        return map(self.model.for_detectron2, self.results(frames))
+
+    def results(self, frames: Iterable[np.ndarray]) -> Iterator[FrameResult]:
+        """As `stream`, in the form that the rest of surgscene takes."""
+        if not self.model.reads_clips:
+            run, predict = self.inference.run, self.model.predict
+            yield from (run(predict, [self.prepare(frame)])[0] for frame in frames)
             return
         clips = ClipStream(self.inference)
         for frame in frames:

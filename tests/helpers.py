@@ -16,12 +16,16 @@ import torch
 from detectron2.structures import BitMasks, Boxes, Instances
 
 from surgscene.cli import main, run_command, train_net
-from surgscene.config import load_config, plain
-from surgscene.data.datasets import load_dataset
+from surgscene.config import get_config, plain
+from surgscene.data.catalog import load_dataset
 from surgscene.engine.trainer import Trainer
+from surgscene.evaluation import scoring
+from surgscene.io.predictions_file import from_line, to_line
+from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.model_file import save_model
 from surgscene.modeling.parts import build, describe
-from surgscene.tensor_file import read_tensors
+from surgscene.structures.tasks import task_group
+from surgscene.visualization.overlay import truth_of
 
 # A few steps on few frames, for tests of the engine and not of learning.
 BRIEF = [
@@ -44,7 +48,7 @@ TINY_RT = [
 
 
 def spec_of(recipe, *overrides):
-    return describe(plain(load_config(recipe, overrides).model))
+    return describe(plain(get_config(recipe, overrides).model))
 
 
 def model_of(recipe, *overrides):
@@ -132,6 +136,15 @@ def clip_item(model):
 
 def read_jsonl(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def truth_line(record, classes):
+    return json.loads(to_line(truth_of(record, classes)))
+
+
+def score(dataset, lines, task, resamples=0):
+    """Of predictions in the form that their file has."""
+    return scoring.score(dataset, map(from_line, lines), task_group(task), resamples)
 
 
 def noise(height=48, width=64, seed=0):

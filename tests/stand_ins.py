@@ -7,7 +7,7 @@ import torch
 from helpers import noise
 from PIL import Image
 
-from surgscene.data.datasets import endoscapes, psi_ava
+from surgscene.data.public import endoscapes, psi_ava
 
 _seeds = count()
 

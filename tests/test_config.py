@@ -1,6 +1,6 @@
 import pytest
 
-from surgscene.config import literal, load_config, plain
+from surgscene.config import get_config, literal, plain
 from surgscene.errors import UserError
 
 
@@ -21,7 +21,7 @@ from surgscene.errors import UserError
     ],
 )
 def test_overrides(override, expected):
-    node = plain(load_config("generated/tafe_tiny", [override]))
+    node = plain(get_config("generated/tafe_tiny", [override]))
     for key in override.partition("=")[0].split("."):
         node = node[key]
     assert node == expected and type(node) is type(expected)
@@ -41,15 +41,15 @@ def test_overrides(override, expected):
 )
 def test_a_mistyped_override_is_refused(override, cause):
     with pytest.raises(UserError, match=cause):
-        load_config("generated/tafe_tiny", [override])
+        get_config("generated/tafe_tiny", [override])
 
 
 def test_a_mistyped_recipe_is_refused():
     with pytest.raises(UserError, match="endoscapes/tafe_r50"):
-        load_config("endoscapes/tafe_r5")
+        get_config("endoscapes/tafe_r5")
 
 
 def test_class_names_stay_text_in_a_config():
-    config, names = load_config("generated/tafe_tiny"), ["${oc.env:HOME}", "a\\${b}", "no"]
+    config, names = get_config("generated/tafe_tiny"), ["${oc.env:HOME}", "a\\${b}", "no"]
     config.model.classes = literal(names)
     assert plain(config.model)["network"]["decoder"]["classes"] == names

@@ -13,15 +13,17 @@ from helpers import TINY_RT, cli, clip_item, frame_item, model_of, noise, refuse
 from other_device import other_device
 from torch.distributed.utils import _to_kwargs
 
-from surgscene import Predictor, UserError, hardware, predictor
-from surgscene.config import load_config
+from surgscene import Predictor, UserError, predictor
+from surgscene.config import get_config
 from surgscene.engine import trainer
 from surgscene.engine.launch import launch
-from surgscene.engine.training import build_trainer
-from surgscene.modeling.cuda_graph import GraphReplay
+from surgscene.engine.train import build_trainer
+from surgscene.io.predictions_file import portable
 from surgscene.modeling.parts import build
 from surgscene.ops import constants
-from surgscene.predictions import to_line
+from surgscene.runtime import devices
+from surgscene.runtime.cuda_graph import GraphReplay
+from surgscene.structures.instances import from_detectron2
 
 SMALL = ["model.input_size=[64,96]"]
 RESNET = [*SMALL, "model.network.backbone.name=test_resnet", "model.network.encoder.layers=1"]
@@ -70,11 +72,11 @@ class ParallelInputs(torch.nn.Module):
 
 @pytest.mark.parametrize("recipe", MODELS)
 def test_a_training_step_on_another_device_wherever_the_batch_is(recipe, device, monkeypatch):
-    config = load_config(recipe, ["optimizer.fused=false"])
+    config = get_config(recipe, ["optimizer.fused=false"])
     model = model_of(recipe, *MODELS[recipe])
     batch = (
         [clip_item(model), clip_item(model)]
-        if model.task == "workflow"
+        if model.reads_clips
         else [frame_item((64, 96)), frame_item((64, 96), 0)]
     )
     monkeypatch.setattr(trainer, "DistributedDataParallel", ParallelInputs)
@@ -104,8 +106,8 @@ def test_prediction_on_another_device_equals_the_cpus(recipe, monkeypatch):
 
     def scores():
         running = Predictor(model, 0, 3, mixed_precision=False)
-        line = to_line(running(noise()), running.classes)
-        return [*line.get("phase", []), *(item["score"] for item in line["instances"])]
+        result = portable(from_detectron2(running(noise()), running.model.task_classes))
+        return [*result.task_scores.get("phase", []), *(item.score for item in result.instances)]
 
     expected = scores()
     with other_device() as device:
@@ -144,10 +146,10 @@ def test_a_gpu_that_pytorch_cannot_use_is_explained(
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_90"])
     refused(capsys, cli("train", "--config", "generated/tafe_tiny", "-o", tmp_path / "run"), cause)
     with pytest.warns(UserWarning, match=cause):
-        assert hardware.choose_device().type == "cpu"
-    assert hardware.choose_device("cpu", training=True).type == "cpu"
+        assert devices.choose_device().type == "cpu"
+    assert devices.choose_device("cpu", training=True).type == "cpu"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert hardware.choose_device(training=True).type == "cpu"
+    assert devices.choose_device(training=True).type == "cpu"
 
 
 @pytest.mark.parametrize(("capability", "code"), [((8, 9), "sm_80"), ((12, 0), "compute_90")])
@@ -155,7 +157,7 @@ def test_a_gpu_that_it_can_use_is_chosen(gpu_in_the_machine, monkeypatch, capabi
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", code])
-    assert hardware.choose_device(training=True) == torch.device("cuda")
+    assert devices.choose_device(training=True) == torch.device("cuda")
 
 
 def test_several_processes_cannot_be_given_one_gpu():

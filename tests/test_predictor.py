@@ -5,16 +5,16 @@ from helpers import model_of, noise, shake
 from PIL import Image
 
 from surgscene import Predictor, UserError
-from surgscene.data.datasets import load_dataset
+from surgscene.data.catalog import load_dataset
 from surgscene.data.inputs import frame_input
 from surgscene.data.mapper import FrameMapper
 from surgscene.data.synthetic.scenes import draw_scene
-from surgscene.images import read_image
-from surgscene.modeling import inference
-from surgscene.modeling.inference import Inference
+from surgscene.io.images import read_image
 from surgscene.modeling.meta_arch.query import Geometry
 from surgscene.modeling.model_file import load_model
 from surgscene.ops import packed
+from surgscene.runtime import inference
+from surgscene.runtime.inference import Inference
 
 
 @pytest.mark.parametrize("size", [(1, 1), (33, 7), (481, 853), (2160, 3840)])
@@ -124,7 +124,7 @@ def test_padding_moves_neither_masks_nor_boxes():
     logits[0, 2:5, 3:9] = 1  # Rows 8 to 20 and columns 12 to 36 of the image.
     rows, columns = geometry.masks_to_frame(logits)[0].nonzero().T
     assert [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] == [36, 16, 108, 40]
-    assert geometry.boxes_to_frame(torch.tensor([[24, 14, 24, 12]]) / 64).tensor.tolist() == [
+    assert geometry.boxes_to_frame(torch.tensor([[24, 14, 24, 12]]) / 64).tolist() == [
         [36, 16, 108, 40]
     ]
 

@@ -9,8 +9,13 @@ import pytest
 import torch
 from helpers import cli_json, read_jsonl, refused, succeed, train_net_cli
 
+from surgscene.config import config_from_data, resolve_target
+from surgscene.io.migrations import migrated
+from surgscene.modeling.parts import resolved
+
 STORED = Path(__file__).parent / "stored/version_1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+NAMES = json.loads((STORED / "names.json").read_text())
 DATA = {"segmenter": "generated_scenes_val", "hct": "generated_operations_val"}
 PREDICT = ["predict", "case.mp4", "--model", "segmenter", "--model", "hct", "--float32"]
 PREDICT += ["--threshold", 0.2]
@@ -67,7 +72,7 @@ def test_a_recipe_that_has_changed_since_goes_on_with_the_runs_own_losses():
             train_net_cli("--config-file", "today.yaml", "--resume", f"train.max_iter={steps}") == 0
         )
     criterion = torch.load("hct/model_final.pth")["spec"]["criterion"]
-    assert criterion["sums_actions"] and "class_weights" not in criterion
+    assert criterion["sums_actions"] and criterion["class_weights"] is None
 
 
 def assert_same_lines(found, expected):
@@ -99,3 +104,16 @@ def test_proposals_belong_to_their_detector_still():
     before = Path("proposals/operation1-0.safetensors").read_bytes()
     succeed("propose", "--model", "proposals/detector", "--dataset", DATA["hct"], "-o", "proposals")
     assert Path("proposals/operation1-0.safetensors").read_bytes() == before
+
+
+def test_every_path_that_a_saved_recipe_names_is_found():
+    for target in NAMES["targets"]:
+        found = resolve_target(config_from_data({"_target_": target})._target_)
+        assert found.__name__ == target.rpartition(".")[2]
+
+
+@pytest.mark.parametrize("part", NAMES["defaults"])
+def test_what_a_file_leaves_to_a_default_has_the_value_that_it_had(part):
+    """Version 1 wrote no defaults out. To change one, put its old value into io/migrations.py."""
+    today = resolved(migrated({"part": part}, 1))
+    assert {name: today[name] for name in NAMES["defaults"][part]} == NAMES["defaults"][part]

@@ -1,6 +1,6 @@
 """A small detector, for the few hundred boxes of the challenge release; it trains on a CPU."""
 
-from surgscene.data.datasets.cholect50 import CLASSES
+from surgscene.data.public.cholect50 import CLASSES
 
 from ..common.frames import dataloader
 from ..common.models.dino import model

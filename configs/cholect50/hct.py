@@ -1,4 +1,4 @@
-from surgscene.data.datasets.cholect50 import CLASSES
+from surgscene.data.public.cholect50 import CLASSES
 
 from ..common.clips import dataloader, lr_multiplier, optimizer, train
 from ..common.models.hct import model

@@ -1,4 +1,4 @@
-from surgscene.data.datasets.endoscapes import CLASSES
+from surgscene.data.public.endoscapes import CLASSES
 
 from .frames import dataloader
 

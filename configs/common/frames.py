@@ -3,7 +3,7 @@
 from detectron2.config import LazyCall as L
 
 from surgscene.data.augmentation import Augmentation
-from surgscene.data.datasets import load_dataset
+from surgscene.data.catalog import load_dataset
 from surgscene.data.loader import EvaluationLoader, TrainLoader
 from surgscene.data.mapper import FrameMapper
 from surgscene.evaluation.evaluator import Evaluator

@@ -5,6 +5,5 @@ from ..common.optim import steps as lr_multiplier
 from ..common.train import train
 
 model.classes = classes
-train.init_checkpoint = "timm://${model.backbone.name}"
 train.clip_norm = 1.0
 train.ddp.find_unused_parameters = True  # A batch with no object skips the mask head.

@@ -16,11 +16,5 @@ dataloader.train.mapper.augmentation.update(
     scale=[0.8, 1.4], stretch=0.2, rotation=15.0, colour=0.3, tint=0.06
 )
 dataloader.train.mapper.pasting = L(Pasting)(dataset="${...dataset}", classes=["tool"], chance=0.3)
-train.update(
-    init_checkpoint="timm://${model.network.backbone.backbone.name}",
-    max_iter=2600,
-    eval_period=650,
-    ema_decay=0.997,
-    clip_norm=1.0,
-)
+train.update(max_iter=2600, eval_period=650, ema_decay=0.997, clip_norm=1.0)
 train.checkpointer.period = 650

@@ -1,6 +1,6 @@
 """Label maps in place of instances, from Endoscapes' semseg folder."""
 
-from surgscene.data.datasets.endoscapes import SEMANTIC_CLASSES
+from surgscene.data.public.endoscapes import SEMANTIC_CLASSES
 from surgscene.modeling.meta_arch.query import SemanticModel
 
 from .tafe_rt import dataloader, lr_multiplier, model, optimizer, train

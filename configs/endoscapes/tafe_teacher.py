@@ -2,5 +2,5 @@
 
 from .tafe_rt import dataloader, lr_multiplier, model, optimizer, train
 
-model.network.backbone.backbone.update(name="vit_base_patch14_dinov2.lvd142m", drop_path=0.1)
+model.network.backbone.update(name="vit_base_patch14_dinov2.lvd142m", drop_path=0.1)
 train.checkpointer.period = 130

@@ -1,4 +1,4 @@
-from surgscene.data.datasets.endovis2018 import CLASSES
+from surgscene.data.public.endovis2018 import CLASSES
 from surgscene.modeling.meta_arch.query import SemanticModel
 
 from ..common.endovis2018 import dataloader

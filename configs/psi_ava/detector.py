@@ -1,4 +1,4 @@
-from surgscene.data.datasets.psi_ava import CLASSES
+from surgscene.data.public.psi_ava import CLASSES
 
 from ..common.frames import dataloader
 from ..common.models.dino import model

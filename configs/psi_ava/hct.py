@@ -1,4 +1,4 @@
-from surgscene.data.datasets.psi_ava import CLASSES
+from surgscene.data.public.psi_ava import CLASSES
 
 from ..common.clips import dataloader, lr_multiplier, optimizer, train
 from ..common.models.hct import model

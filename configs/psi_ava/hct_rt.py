@@ -1,4 +1,4 @@
-from surgscene.data.datasets.psi_ava import CLASSES
+from surgscene.data.public.psi_ava import CLASSES
 
 from ..common.models.hct_rt import model
 from .hct import dataloader, lr_multiplier, optimizer, train
@@ -6,4 +6,4 @@ from .hct import dataloader, lr_multiplier, optimizer, train
 model.classes = dict(CLASSES)
 # Only plain and mirrored frames, whose features are then computed once.
 dataloader.train.mapper.augmentation.update(scale=[1.0, 1.0], colour=0.0)
-train.init_checkpoint = "timm://${model.network.trunk.backbone.name}"
+train.init_checkpoint = "timm://"

@@ -4,12 +4,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import numpy as np
+import torch
 
 from surgscene.cli import run_command
-from surgscene.data.datasets import load_dataset
+from surgscene.data.catalog import load_dataset
 from surgscene.data.proposals import ProposalFolder
-from surgscene.predictions import describe_run, write_predictions
+from surgscene.evaluation.pairing import result_for
+from surgscene.io.predictions_file import describe_run, write_predictions
+from surgscene.modeling.postprocessing.workflow import workflow_result
+from surgscene.structures.tasks import BOX_TASKS, WORKFLOW
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,23 +25,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     train, folder = load_dataset(arguments.train), ProposalFolder(arguments.proposals)
-    shares = {task: counts / counts.sum() for task, counts in train.label_counts().items()}
-    lines = []
+    shares = {
+        task: torch.tensor(counts / counts.sum()) for task, counts in train.label_counts().items()
+    }
+    results = []
     for record in load_dataset(arguments.val).records:
         found = folder.read(record["video"])[record["frame"]]
         kept = ~found["is_truth"] & (found["scores"] >= arguments.box_threshold)
-        boxes = found["boxes"][kept].numpy() * np.array([record["width"], record["height"]] * 2)
-        instances = [
-            {"box": box}
-            | {task: (score * shares[task]).tolist() for task in ("instrument", "action")}
-            for box, score in zip(boxes.tolist(), found["scores"][kept].tolist(), strict=True)
-        ]
-        line = {task: shares[task].tolist() for task in ("phase", "step") if task in shares}
-        lines.append(
-            {"video": record["video"], "frame": record["frame"], "instances": instances} | line
-        )
-    model = {"model": "class prior", "task": "workflow", "classes": train.classes}
-    write_predictions(arguments.output, describe_run([model]), lines)
+        chances = shares | {t.name: shares[t.name].expand(int(kept.sum()), -1) for t in BOX_TASKS}
+        proposals = {name: values[kept] for name, values in found.items()}
+        size = (record["height"], record["width"])
+        results.append(result_for(record, workflow_result(chances, proposals, size, train.classes)))
+    model = {"model": "class prior", "task": WORKFLOW.name, "classes": train.classes}
+    write_predictions(arguments.output, describe_run([model]), results)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,10 @@ import numpy as np
 
 from surgscene import Predictor
 from surgscene.cli import run_command
+from surgscene.data.catalog import load_dataset
 from surgscene.data.clips import ClipMapper
-from surgscene.data.datasets import load_dataset
+from surgscene.modeling.hct.network import PRIMARY_TASKS
+from surgscene.structures.tasks import among
 from surgscene.visualization.plots import plot_features
 
 MAX_CLIPS = 2000
@@ -27,20 +29,16 @@ def run(arguments: Namespace) -> None:
     predictor = Predictor(arguments.model)
     model, points = predictor.model, defaultdict(list)
     model.keeps_features = True
-    records = load_dataset(arguments.dataset).with_classes("workflow", model.classes).records
+    records = load_dataset(arguments.dataset).with_classes(model.classes).records
     mapper = ClipMapper(
         model.input_size, model.network.trunk.frames, model.lookahead, arguments.proposals
     )
     for record in records[:: -(-len(records) // MAX_CLIPS)]:
         features = predictor.inference([mapper(record)])[0]["features"]
         # The action feature belongs to the clip, so it is coloured by the clip's rarest action.
-        actions = [action for item in record.get("annotations", []) for action in item["actions"]]
-        labels = {task: [record[task]] for task in ("phase", "step") if task in record} | {
-            "action": actions
-        }
-        for task in model.classes:
-            if labels.get(task):
-                points[task].append((features[task].cpu().numpy(), labels[task]))
+        for task in among(PRIMARY_TASKS, model.classes):
+            if labels := task.labels(record):
+                points[task.name].append((features[task.name].cpu().numpy(), labels))
     tasks = {}
     for task, pairs in points.items():
         counts = np.bincount([label for _, labels in pairs for label in labels])

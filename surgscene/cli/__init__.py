@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from .. import __version__
-from ..signals import exit_status
+from ..io.signals import exit_status
 from . import check, convert, evaluate, export, predict, propose, score, train
+from .options import add_imports, import_all
 
 COMMANDS = (predict, train, evaluate, score, check, propose, convert, export)
 
@@ -37,9 +38,10 @@ def run_command(
 ) -> int:
     parser = argparse.ArgumentParser(name, description=command.__doc__)
     command.add_arguments(parser)
+    add_imports(parser)
     arguments = parser.parse_intermixed_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a class's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Detectron2 uses it on import, and the user can do nothing about that.
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
-    return exit_status(lambda: command.run(arguments))
+    return exit_status(lambda: import_all(arguments.imports), lambda: command.run(arguments))

@@ -23,11 +23,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from ..data.catalog import load_dataset
     from ..data.checks import check
-    from ..data.datasets import load_dataset
     from ..data.own import read_folder
     from ..data.own.splits import choose_videos, split_videos
-    from ..files import locked
+    from ..io.files import locked
     from ..visualization.contact_sheet import write_contact_sheet
 
     if arguments.data:

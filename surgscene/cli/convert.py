@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
-    from ..engine.conversion import convert
+    from ..pipelines.convert import convert
 
     if arguments.output.exists():
         raise UserError(f"{arguments.output} exists; choose another name.")

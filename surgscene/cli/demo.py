@@ -30,10 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
-    from ..files import locked
+    from ..io.files import locked
     from ..modeling.model_file import find_model
-    from ..modeling.weights import source_header
-    from ..prediction.job import PredictionJob
+    from ..modeling.weights.loading import source_header
+    from ..pipelines.predict.job import PredictionJob
     from ..predictor import Predictor
     from ..visualization.visualizer import draw_with_visualizer
 

@@ -27,10 +27,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     require_detectron2()
     from ..data.own.splits import read_split
-    from ..engine.evaluation import evaluate_model, save_evaluation, trained_on_of
+    from ..engine.evaluate import save_evaluation, trained_on_of
     from ..engine.logs import logging_to
     from ..evaluation.summary import summarise
     from ..modeling.model_file import find_model
+    from ..pipelines.evaluate import evaluate_model
     from ..predictor import Predictor
 
     path = find_model(arguments.model)
@@ -42,7 +43,7 @@ def run(arguments: Namespace) -> None:
         dataset = load_labels(arguments, split, split["val"] if split else None)
         if split and arguments.data and (seen := set(split["train"]) & set(dataset.videos())):
             note(f"{len(seen)} of these videos have the names of the model's training videos.")
-        other = score_other(arguments, dataset, predictor.model.task)  # Before the long part.
+        other = score_other(arguments, dataset, predictor.model.tasks)  # Before the long part.
         with logging_to(None):
             scores = evaluate_model(
                 predictor.inference, dataset, trained_on_of(str(path)), arguments.proposals

@@ -16,8 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
         raise UserError(f"Export needs more packages: pip install {' '.join(missing)}")
-    from ..modeling.export import export_onnx
     from ..modeling.model_file import find_model
+    from ..runtime.onnx_export import export_onnx
 
     if arguments.output.exists():
         raise UserError(f"{arguments.output} exists; choose another name.")

@@ -8,14 +8,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..dataset import Dataset
     from ..evaluation.scoring import Scores
+    from ..structures.dataset import Dataset
+    from ..structures.tasks import TaskGroup
 
 
 def positive(text: str) -> float:
     if not 0 < float(text) < float("inf"):
         raise ArgumentTypeError(f"{text} is not a number above 0")
     return float(text)
+
+
+def add_imports(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file with your own parts or data sets; repeat it for several",
+    )
+
+
+def import_all(modules: list[str]) -> None:
+    for module in modules:
+        from ..modeling.parts import import_parts
+
+        import_parts(module)
 
 
 def add_model(parser: ArgumentParser, more: str = "", **options: Any) -> None:
@@ -90,7 +109,7 @@ def load_labels(
     arguments: Namespace, split: dict[str, list[str]] | None, usual: list[str] | None
 ) -> "Dataset":
     """`split` is the one that a run recorded, and `usual` the videos to take without --split."""
-    from ..data.datasets import load_dataset
+    from ..data.catalog import load_dataset
     from ..data.own import read_folder
     from ..data.own.splits import choose_videos, split_videos
 
@@ -113,15 +132,15 @@ def load_labels(
 
 
 def output_folder(arguments: Namespace) -> AbstractContextManager[None]:
-    from ..files import new_folder
+    from ..io.files import new_folder
 
     return new_folder(arguments.output) if arguments.output else nullcontext()
 
 
-def score_other(arguments: Namespace, dataset: "Dataset", task: str) -> "Scores | None":
+def score_other(arguments: Namespace, dataset: "Dataset", tasks: "TaskGroup") -> "Scores | None":
     from ..evaluation.files import score_file
 
-    return score_file(arguments.against, dataset, task)[0] if arguments.against else None
+    return score_file(arguments.against, dataset, tasks)[0] if arguments.against else None
 
 
 def print_summary(summary: dict[str, Any], as_json: bool) -> None:

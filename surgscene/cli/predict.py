@@ -8,7 +8,7 @@ from ..errors import UserError, require_detectron2
 from .options import add_device, add_model, note, positive
 
 if TYPE_CHECKING:
-    from ..prediction.sources import Inputs
+    from ..pipelines.predict.sources import Inputs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -48,13 +48,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
-    from ..files import locked
+    from ..io.files import locked
+    from ..io.tensor_file import fingerprint
     from ..modeling.model_file import find_model, read_model
-    from ..prediction.job import PredictionJob
-    from ..prediction.report import write_report
-    from ..prediction.timeline import Smoothing
+    from ..pipelines.predict.job import PredictionJob
     from ..predictor import Predictor
-    from ..tensor_file import fingerprint
+    from ..visualization.report import write_report
+    from ..visualization.timeline import Smoothing
 
     paths = [find_model(model) for model in arguments.model or [None]]
     options = {"device": arguments.device, "mixed_precision": not arguments.float32}

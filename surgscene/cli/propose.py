@@ -36,11 +36,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
-    from ..data.datasets import load_dataset
+    from ..data.catalog import load_dataset
     from ..engine.logs import logging_to
-    from ..engine.proposing import import_tapir, propose
-    from ..files import locked
-    from ..hardware import choose_device
+    from ..io.files import locked
+    from ..pipelines.propose import import_tapir, propose
+    from ..runtime.devices import choose_device
 
     dataset = load_dataset(arguments.dataset)
     with locked(Path(arguments.output)), logging_to(None):

@@ -19,8 +19,8 @@ def run(arguments: Namespace) -> None:
 
     with output_folder(arguments):
         dataset = load_labels(arguments, None, run_beside(arguments.predictions).get("videos"))
-        scores, task = score_file(arguments.predictions, dataset)
-        summary = summarise(scores, score_other(arguments, dataset, task))
+        scores, tasks = score_file(arguments.predictions, dataset)
+        summary = summarise(scores, score_other(arguments, dataset, tasks))
         if arguments.output:
             from ..visualization.evaluation_report import write_evaluation
 

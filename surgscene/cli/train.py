@@ -24,8 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
-    from ..config import literal, load_config
-    from ..engine.own_data import config_for_folder
+    from ..config import get_config, literal
+    from ..pipelines.own_data import config_for_folder
 
     if arguments.data:
         config = config_for_folder(
@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
             arguments.fold,
         )
     elif arguments.config:
-        config = load_config(arguments.config, arguments.overrides)
+        config = get_config(arguments.config, arguments.overrides)
     else:
         raise UserError("Give --config, --data or both.")
     config.train.output_dir = literal(arguments.output)

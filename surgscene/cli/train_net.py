@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import require_detectron2
+from .options import import_all
 
 
 def add_launch(parser: ArgumentParser) -> None:
@@ -42,24 +43,32 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_detectron2()
-    from ..config import load_config
+    from ..config import get_config
 
-    start(load_config(arguments.config_file, arguments.overrides), arguments, arguments.eval_only)
+    start(get_config(arguments.config_file, arguments.overrides), arguments, arguments.eval_only)
 
 
 def start(config: Any, arguments: Namespace, eval_only: bool = False) -> None:
-    from ..engine.evaluation import evaluate_config
+    from ..config import config_as_data
     from ..engine.launch import launch
-    from ..engine.training import train
-    from ..hardware import choose_device
+    from ..runtime.devices import choose_device
 
-    training = partial(train, config, arguments.resume, arguments.allow_changes)
+    device = choose_device(config.train.device, training=not eval_only)
+    job = partial(_job, config_as_data(config), arguments, eval_only)
     processes = max(1, arguments.num_gpus)  # Detectron2's users write 0 for the CPU.
     launch(
-        partial(evaluate_config, config) if eval_only else training,
-        choose_device(config.train.device, training=not eval_only),
-        processes,
-        arguments.num_machines,
-        arguments.machine_rank,
-        arguments.dist_url,
+        job, device, processes, arguments.num_machines, arguments.machine_rank, arguments.dist_url
     )
+
+
+def _job(data: dict[str, Any], arguments: Namespace, eval_only: bool) -> None:
+    """What each process does. A new one has yet to run the user's modules and config."""
+    from ..config import config_from_data
+    from ..engine.evaluate import evaluate_config
+    from ..engine.train import train
+
+    import_all(arguments.imports)
+    if eval_only:
+        evaluate_config(config_from_data(data))
+    else:
+        train(config_from_data(data), arguments.resume, arguments.allow_changes)

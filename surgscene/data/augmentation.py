@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from ..images import resize_frame
+from ..io.images import resize_frame
 
 
 @dataclass

@@ -1,108 +1,44 @@
-"""Both directions between our readers and Detectron2's catalogs. Importing this registers ours."""
+"""Data sets by name: the public ones, and those that a user has registered with Detectron2."""
 
-from collections import Counter
-from functools import partial
-from os.path import commonpath
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-from detectron2.data import DatasetCatalog, MetadataCatalog
-from detectron2.structures import BoxMode
-
-from ..dataset import IGNORE, Dataset, Record
-from ..errors import abridge
-from ..files import reading
-from ..images import image_size, trailing_number
-from .datasets import READERS, endoscapes, load_dataset
-from .datasets.coco import read_object
-from .datasets.layout import frame_record
-from .own.splits import tells_a_video
+from ..errors import UserError, suggest
+from ..structures.dataset import Dataset
+from ..structures.names import class_key
+from .public import READERS
+from .records import datasets_root
 
 
-def _records(name: str) -> list[Record]:
-    dataset = load_dataset(name)
-    _describe(name, dataset.classes, dataset.category_ids)
+def load_dataset(names: str | Sequence[str]) -> Dataset:
+    """One data set, or several with the same classes, from under `DETECTRON2_DATASETS`."""
+    first, *others = (_load(name) for name in ([names] if isinstance(names, str) else names))
+    for other in others:
+        if _class_sets(other) != _class_sets(first):
+            raise UserError(f"{first.name} and {other.name} have different classes.")
+        other = other.with_classes(first.classes)
+        first = replace(
+            first,
+            name=f"{first.name}+{other.name}",
+            records=first.records + other.records,
+            notes=first.notes + other.notes,
+        )
+    return first
+
+
+def _class_sets(dataset: Dataset) -> dict[str, set[str]]:
+    return {kind: set(map(class_key, names)) for kind, names in dataset.classes.items()}
+
+
+def _load(name: str) -> Dataset:
+    if name in READERS:
+        dataset = READERS[name](datasets_root())
+    else:
+        from .registered import from_catalog, registered_names  # Slow to import, and seldom needed.
+
+        if name not in registered_names():
+            raise UserError(f"There is no data set {name!r}. {suggest(name, registered_names())}")
+        dataset = from_catalog(name)
     for record in dataset.records:
-        for annotation in record.get("annotations", []):
-            annotation["bbox_mode"] = BoxMode(annotation["bbox_mode"])
-    return dataset.records
-
-
-def _describe(name: str, classes: dict[str, list[str]], ids: list[int]) -> None:
-    metadata = MetadataCatalog.get(name)
-    if things := classes.get("instances", classes.get("instrument")):
-        id_map = {id_: index for index, id_ in enumerate(ids or range(1, len(things) + 1))}
-        metadata.set(thing_classes=things, thing_dataset_id_to_contiguous_id=id_map)
-    if "semantic" in classes:
-        metadata.set(stuff_classes=classes["semantic"], ignore_label=IGNORE)
-
-
-def registered_names() -> list[str]:
-    return DatasetCatalog.list()
-
-
-def from_catalog(name: str) -> Dataset:
-    """A data set that the user registered with Detectron2."""
-    entries, metadata = DatasetCatalog.get(name), MetadataCatalog.get(name)
-    kinds = {"instances": metadata.get("thing_classes"), "semantic": metadata.get("stuff_classes")}
-    classes = {kind: list(names) for kind, names in kinds.items() if names}
-    palette = {index: index for index in range(len(classes.get("semantic", [])))}
-    palette[metadata.get("ignore_label", IGNORE)] = IGNORE
-    records = []
-    unnamed = [e for e in entries if e.get("video", e.get("video_id")) is None]
-    folders = _videos_by_folder({Path(e["file_name"]).parent for e in unnamed}, name)
-    for number, entry in enumerate(entries, 1):
-        path = Path(entry["file_name"])
-        size = (entry["height"], entry["width"]) if "height" in entry else image_size(path)
-        video = entry.get("video", entry.get("video_id"))
-        record = frame_record(
-            path, folders[path.parent] if video is None else video, trailing_number(path) or 0, size
-        )
-        record |= {"palette": palette, "image_id": number}
-        record |= {k: v for k, v in entry.items() if k not in ("video", "file_name")}
-        with reading(f"The entry for {path} in {name}", "a dataset dict"):
-            if "annotations" in entry:
-                record["annotations"] = [_object(item, record) for item in entry["annotations"]]
-        records.append(record)
-    id_map = metadata.get("thing_dataset_id_to_contiguous_id", {})
-    dataset = Dataset(name, records, classes, sorted(id_map, key=id_map.get))
-    if folders:
-        dataset.notes.append(
-            f"The dicts of {name} have no video_id, so their folders stand for their videos: "
-            f"{abridge(sorted(set(folders.values())))}. Leaks and intervals go by these."
-        )
+        record["dataset"] = name
     return dataset
-
-
-def _videos_by_folder(folders: set[Path], dataset: str) -> dict[Path, str]:
-    """A folder's name, with more of its path where that repeats.
-
-    One such as train/images tells of no video, and takes the data set's name.
-    """
-    if not folders:
-        return {}
-    root = Path(commonpath([folder.absolute() for folder in folders]))
-    telling = {
-        folder: [p for p in folder.absolute().relative_to(root).parts if tells_a_video(p)]
-        or [root.name if tells_a_video(root.name) else dataset]
-        for folder in folders
-    }
-    uses = Counter(parts[-1] for parts in telling.values())
-    return {
-        folder: parts[-1]
-        if uses[parts[-1]] == 1
-        else folder.absolute().relative_to(root.parent).as_posix()
-        for folder, parts in telling.items()
-    }
-
-
-def _object(item: dict[str, Any], record: Record) -> dict[str, Any]:
-    box = list(BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYWH_ABS))
-    return read_object(item | {"bbox": box}, item["category_id"], record)
-
-
-for _name in READERS:
-    if _name not in DatasetCatalog:
-        DatasetCatalog.register(_name, partial(_records, _name))
-for _name in endoscapes.SPLITS:
-    _describe(_name, {"instances": endoscapes.CLASSES}, [])

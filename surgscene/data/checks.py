@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dataset import IGNORE, Dataset, Record
 from ..errors import UserError, abridge
-from ..images import read_frame, read_label_map
-from ..progress import track
+from ..io.images import read_frame, read_label_map
+from ..io.progress import track
+from ..structures.dataset import Dataset
+from ..structures.tasks import IGNORE, SEMANTIC, Record
 
 _BLANK = 8  # A frame with no pixel brighter than this is black, and all black frames are alike.
 
@@ -35,8 +36,8 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
     pictures: dict[str, dict[bytes, Record]] = {split: {} for split in splits}
     for split, dataset in splits.items():
         stride = -(-len(dataset.records) // decode_at_most) if decode_at_most else 1
-        regions = np.zeros(len(dataset.classes.get("semantic", [])), int)
-        counts = dataset.label_counts() | {"semantic": regions}
+        counts = dataset.label_counts()
+        regions = counts.get(SEMANTIC.name, np.zeros(0, int))  # Counted while decoding.
         for index, record in enumerate(track(dataset.records, f"Checking {split}")):
             try:
                 if index % stride == 0:
@@ -58,7 +59,7 @@ def check(splits: dict[str, Dataset], decode_at_most: int | None = None) -> Find
         }
         for kind, per_class in by_class.items():
             empty = [name for name, count in per_class.items() if not count]
-            if empty and (kind != "semantic" or (stride == 1 and regions.any())):
+            if empty and (kind != SEMANTIC.name or (stride == 1 and regions.any())):
                 findings.warnings.append(
                     f"{split} has no example of these {kind} classes: {abridge(empty, 10)}."
                 )

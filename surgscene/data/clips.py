@@ -4,14 +4,15 @@ import os
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
+from string import digits
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..dataset import Record
 from ..errors import UserError
-from ..images import IMAGE_SUFFIXES, read_image, resize_frame
+from ..io.images import IMAGE_SUFFIXES, read_image, resize_frame
+from ..structures.tasks import FRAME_TASKS, Record
 from .augmentation import Augmentation, View
 from .mapper import IDENTITY_KEYS, box_fractions
 from .proposals import ProposalFolder
@@ -20,13 +21,13 @@ _KEPT_FRAMES = 2048  # Per process; 300 MB at 224x224.
 
 
 @lru_cache(maxsize=1024)
-def _frames_in(folder: str) -> tuple[list[int], list[str]]:
+def _frames_in(folder: str, prefix: str) -> tuple[list[int], list[str]]:
     """The numbers and names of a video's frames. Strays such as "000030 (1).jpg" are not frames."""
     names = [os.path.splitext(name) for name in os.listdir(folder)] if os.path.isdir(folder) else []
     frames = sorted(
-        (int(stem), stem + end)
+        (int(stem.removeprefix(prefix)), stem + end)
         for stem, end in names
-        if stem.isdecimal() and end.lower() in IMAGE_SUFFIXES
+        if stem.rstrip(digits) == prefix != stem and end.lower() in IMAGE_SUFFIXES
     )
     return [number for number, _ in frames], [name for _, name in frames]
 
@@ -37,13 +38,14 @@ def clip_files(record: Record, length: int, lookahead: int = 0) -> list[str]:
     The record's `frames_per_second` says how its frames are numbered, if not by the second.
     """
     folder, keyframe = os.path.split(record["file_name"])
-    numbers, names = _frames_in(folder)
+    stem = os.path.splitext(keyframe)[0]
+    numbers, names = _frames_in(folder, stem.rstrip(digits))
     if not os.path.exists(record["file_name"]):
         raise UserError(f"{record['file_name']} does not exist.")
-    step = record.get("frames_per_second", 1)
-    wanted = [
-        record["frame"] + step * offset for offset in range(lookahead + 1 - length, lookahead + 1)
-    ]
+    if not stem[-1].isdecimal():
+        raise UserError(f"{record['file_name']} must end in its frame's number, to be in a clip.")
+    step, own = record.get("frames_per_second", 1), int(stem.removeprefix(stem.rstrip(digits)))
+    wanted = [own + step * offset for offset in range(lookahead + 1 - length, lookahead + 1)]
     earliest = bisect_right(numbers, wanted[0] - step)  # Anything older is outside the clip.
     if earliest == len(numbers):
         return [os.path.join(folder, keyframe)] * length
@@ -93,7 +95,7 @@ class ClipMapper:
         if self.proposals:
             item["proposals"] = self._proposals(self.proposals, record, view)
         if training:
-            item |= {task: record[task] for task in ("phase", "step") if task in record}
+            item |= {task.name: label for task in FRAME_TASKS for label in task.labels(record)}
             if "annotations" in record:
                 item["truth"] = _truth(record, view)
         return item

@@ -2,19 +2,37 @@
 
 import hashlib
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from ..files import cache_folder, folder_made_once, read_json, write_json
-from ..images import resize_frame
-from ..progress import track
-from .video import Video
-from .video_time import Clock
+from ..io.files import cache_folder, folder_made_once, read_json, write_json
+from ..io.images import resize_frame
+from ..io.progress import track
+from ..io.video import Video
+from ..io.video_time import Clock
+from ..structures.tasks import Record
+from .records import frame_record
 
 _INDEX = "index_2.json"  # Numbered anew whenever the reading of videos changes.
+
+Labeller = Callable[[int, int], dict[str, int]]  # From a second and its source frame's index.
+
+
+def video_records(path: Path, video: str, label: Labeller, notes: list[str]) -> list[Record]:
+    """One record for each labelled second."""
+    folder, index = extract_frames(path)
+    notes += index["notes"]
+    return [
+        frame_record(folder / f"{second:06}.jpg", video, second, index["size"])
+        | labels
+        | {"from_video": True}
+        for second, frame in enumerate(index["source_frames"])
+        if (labels := label(second, frame))
+    ]
 
 
 def extract_frames(path: Path) -> tuple[Path, dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..images import resize_frame
+from ..io.images import resize_frame
 
 
 def frame_input(frame: np.ndarray, size: Sequence[int]) -> dict[str, Any]:

@@ -10,9 +10,11 @@ import torch
 from detectron2.utils import comm
 from torch.utils.data import DataLoader
 
-from ..dataset import Dataset, Record
 from ..errors import UserError
-from . import catalog  # noqa: F401  # Every recipe imports this module, and so registers the data.
+from ..ops.randomness import host_generators_kept
+from ..structures.dataset import Dataset
+from ..structures.tasks import OBJECTS, Record, task_group
+from . import registered  # noqa: F401  # Every recipe imports this module, and so registers the data.
 
 Mapper = Callable[[Record], dict[str, Any]]
 
@@ -23,19 +25,21 @@ class _Samples(torch.utils.data.Dataset):
 
     def __getitem__(self, key: tuple[int, int]) -> Any:
         index, seed = key
-        np.random.seed(seed)
-        random.seed(seed)
         try:
-            return self.mapper(self.records[index])
+            with host_generators_kept():
+                np.random.seed(seed)
+                random.seed(seed)
+                return self.mapper(self.records[index])
         except UserError as error:
             return error  # Raised in a worker, it would arrive wrapped in a traceback.
 
 
 class _Loader:
     def __init__(self, dataset: Dataset, mapper: Mapper, task: str, num_workers: int) -> None:
-        dataset.classes_for(task)
+        tasks = task_group(task)
+        dataset.classes_for(tasks)
         self.dataset, self.mapper, self.num_workers = dataset, mapper, num_workers
-        self.records = dataset.labelled_for(task)
+        self.records = dataset.labelled_for(tasks)
         if not self.records:
             raise UserError(f"{dataset.name} has no frame that is labelled for {task}.")
 
@@ -69,7 +73,7 @@ class TrainLoader(_Loader):
         dataset: Dataset,
         mapper: Mapper,
         total_batch_size: int,
-        task: str = "instances",
+        task: str = OBJECTS.name,
         num_workers: int = -1,
     ) -> None:
         super().__init__(dataset, mapper, task, num_workers)
@@ -108,7 +112,7 @@ class EvaluationLoader(_Loader):
         self,
         dataset: Dataset,
         mapper: Mapper,
-        task: str = "instances",
+        task: str = OBJECTS.name,
         batch_size: int = 1,
         num_workers: int = -1,
     ) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from detectron2.structures import BitMasks, Boxes, Instances
 
-from .. import rle
-from ..dataset import IGNORE, Record
-from ..images import read_frame, read_label_map
+from ..io import rle
+from ..io.images import read_frame, read_label_map
 from ..ops.masks import mask_boxes
+from ..structures.tasks import IGNORE, Record
 from .augmentation import Augmentation, View
 from .inputs import frame_input
 from .pasting import Pasting, paste

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..dataset import Dataset, Record
-from ..names import positions
+from ..structures.dataset import Dataset
+from ..structures.names import positions
+from ..structures.tasks import Record
 
 
 class Pasting:

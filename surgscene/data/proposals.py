@@ -7,10 +7,10 @@ from urllib.parse import quote
 import torch
 from torch import Tensor
 
-from ..dataset import Record
 from ..errors import UserError, abridge
-from ..files import PathLike
-from ..tensor_file import read_header, read_tensors, write_tensors
+from ..io.files import PathLike
+from ..io.tensor_file import read_header, read_tensors, write_tensors
+from ..structures.tasks import Record
 
 FORMAT_VERSION = 1
 # Boxes are corners as fractions of the frame. `is_truth` marks a labelled box, with the features

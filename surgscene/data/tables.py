@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UserError
-from ..files import read_labels, reading
-from ..names import tidy
+from ..io.files import read_labels, reading
+from ..structures.names import tidy
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 50  # Title rows may come first.

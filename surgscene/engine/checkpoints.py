@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from ..errors import UserError
-from ..files import atomic_write, format_header
-from ..modeling.checkpoint_file import POINTER
-from ..modeling.migrations import FORMAT_VERSION
+from ..io.checkpoint_file import POINTER, loads_safely
+from ..io.files import atomic_write, format_header
+from ..io.migrations import FORMAT_VERSION
+from ..io.tensor_file import fingerprint
 from ..modeling.model_file import load_exactly
-from ..tensor_file import fingerprint
 from .trainer import Trainer
 
 
@@ -42,8 +42,12 @@ class Checkpoints:
         trainer = self.trainer
         left_out = self._frozen() if self.trained_only else {}
         numbered = trainer.optimizer.state_dict()["state"]
-        content = format_header("checkpoint", FORMAT_VERSION) | self.notes | trainer.state_dict()
+        content = format_header("checkpoint", FORMAT_VERSION) | self.notes
+        states = {name: hook.state_dict() for name, hook in trainer.named_hooks().items()}
+        unfit = [name for name, state in states.items() if state and not loads_safely(state)]
         content |= {
+            "iteration": trainer.iter,
+            "hooks": {name: state for name, state in states.items() if state and name not in unfit},
             "model": {k: v for k, v in trainer.model.state_dict().items() if k not in left_out},
             "frozen_fingerprint": fingerprint(left_out) if left_out else None,
             "ema": trainer.average.state,
@@ -62,6 +66,11 @@ class Checkpoints:
         older = sorted(path for path in self.folder.glob("model_[0-9]*.pth") if path.name != name)
         for path in older[: max(0, len(older) + 1 - self.max_to_keep)]:
             path.unlink()
+        if unfit:
+            raise UserError(
+                f"{name} was saved without the state of {unfit[0].split()[0]}, which must hold "
+                "only tensors, arrays, numbers, text, lists and dicts."
+            )
 
     def restore(self, content: dict[str, Any], path: Path) -> int:
         """Restores the trainer, and gives the next iteration. Rates come from the config."""
@@ -76,5 +85,7 @@ class Checkpoints:
         if content["scaler"]:
             trainer.scaler.load_state_dict(content["scaler"])
         trainer.skipped = content["skipped"]
-        trainer.load_state_dict(content)
+        for name, hook in trainer.named_hooks().items():
+            if name in content.get("hooks", {}):
+                hook.load_state_dict(content["hooks"][name])
         return content["iteration"] + 1

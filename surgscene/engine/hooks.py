@@ -11,8 +11,9 @@ from detectron2.evaluation.testing import flatten_results_dict
 from detectron2.utils import comm
 
 from ..errors import Interrupted, UserError, suggest
+from ..io.signals import StopRequest
 from ..modeling.model_file import model_header, save_model
-from ..signals import StopRequest
+from ..structures.tasks import TASKS
 from .checkpoints import Checkpoints
 
 logger = logging.getLogger(__name__)
@@ -37,15 +38,10 @@ class Validation:
             raise UserError(
                 f"train.best_metric is {self.metric!r}. {suggest(self.metric, results)}"
             )
-        usual: list[str] = [
-            name for name in ("segm/AP", "bbox/AP", "sem_seg/mIoU_challenge") if name in results
-        ]
-        names = (
-            [self.metric]
-            if self.metric
-            else usual[:1] or [n for n in results if n.endswith("/mAP")]
-        )
-        score = float(sum(results[name] for name in names) / max(1, len(names)))
+        # Each task's own metric, or with another evaluator the first of all.
+        firsts = (next((h for h in task.headlines if h in results), "") for task in TASKS.values())
+        names = [self.metric] if self.metric else list(filter(None, firsts)) or list(results)[:1]
+        score = float(sum(results[name] for name in names) / len(names))
         return {"metric": " + ".join(names), "score": score, "labels": self.labels}
 
 

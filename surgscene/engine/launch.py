@@ -16,8 +16,8 @@ import torch.multiprocessing as mp
 from detectron2.utils import comm
 
 from ..errors import UserError
-from ..files import locked
-from ..signals import exit_status, on_signals
+from ..io.files import locked
+from ..io.signals import exit_status, on_signals
 
 
 def launch(

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..hardware import choose_precision
+from ..runtime.devices import choose_precision
 
 
 class MuonAdamW(torch.optim.AdamW):

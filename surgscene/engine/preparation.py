@@ -11,13 +11,13 @@ from omegaconf import DictConfig
 from ..config import literal, plain
 from ..data.checks import Findings, check
 from ..data.proposals import ProposalFolder
-from ..dataset import Dataset
 from ..errors import UserError, abridge, suggest
-from ..files import file_digest
-from ..modeling.hct.network import BOX_TASKS
+from ..io.files import file_digest
+from ..io.provenance import TrainedOn, label_digest
+from ..io.tensor_file import fingerprint, read_tensors
 from ..modeling.model_file import model_header
-from ..provenance import TrainedOn
-from ..tensor_file import fingerprint, read_tensors
+from ..structures.dataset import Dataset
+from ..structures.tasks import BOX_TASKS, INSTANCES, WORKFLOW, Classes, among
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _DECODED_FRAMES = 1000  # Per split. `surgscene check` decodes them all.
 @dataclass
 class Prepared:
     settings: dict[str, Any] = field(default_factory=dict)  # To add to the model's description.
-    labels: dict[str, str] = field(default_factory=dict)  # Each split's `Dataset.label_digest`.
+    labels: dict[str, str] = field(default_factory=dict)  # Each split's `label_digest`.
     trained_on: TrainedOn = field(default_factory=lambda: TrainedOn())
 
 
@@ -41,25 +41,27 @@ def prepare(config: DictConfig, loader: Any, test_loader: Any) -> Prepared:
     }
     if "train" not in splits:  # A loader of the user's own making.
         return Prepared()
-    task = plain(config.model)["_target_"].task
-    classes = splits["train"].classes_for(task)
-    if task == "workflow" and config.train.tasks:
+    tasks = plain(config.model)["_target_"].tasks
+    classes = splits["train"].classes_for(tasks)
+    if config.train.get("tasks"):
         classes = only_tasks(classes, config.train.tasks, splits["train"].name)
-    config.model.classes = literal(classes)
-    logger.info("Classes: %s", classes)
+    config.model.classes = literal(tasks.for_model(classes))
+    logger.info("Classes: %s", tasks.for_model(classes))
     if "validation" in splits:
-        splits["validation"].with_classes(task, classes)
+        splits["validation"].with_classes(classes)
     else:
         logger.info("There is no validation split, so model.safetensors will be the last model.")
-    settings = _prepare_workflow(config, splits) if task == "workflow" else {}
-    if task == "instances":
+    if config.train.get("balance_classes"):
+        config.model.criterion.class_weights = class_weights(splits["train"], classes)
+    settings = _prepare_boxes(config, splits) if among(BOX_TASKS, classes) else {}
+    if INSTANCES.name in classes:
         _check_objects(config.model.get("network", {}), splits["train"])
     elif getattr(getattr(loader.mapper, "pasting", None), "donors", None):
         raise UserError("Pasting works on instances. Set dataloader.train.mapper.pasting=null.")
     sampled = _check(splits, config.train.allow_leaks).sampled["train"]
     return Prepared(
         settings,
-        {name: dataset.label_digest(task) for name, dataset in splits.items()},
+        {name: label_digest(dataset, tasks) for name, dataset in splits.items()},
         TrainedOn(
             datasets=sorted({r["dataset"] for r in splits["train"].records if "dataset" in r}),
             frames=[file_digest(path) for path in sampled],
@@ -67,7 +69,7 @@ def prepare(config: DictConfig, loader: Any, test_loader: Any) -> Prepared:
     )
 
 
-def only_tasks(classes: dict[str, Any], tasks: Sequence[str], owner: str) -> dict[str, Any]:
+def only_tasks(classes: Classes, tasks: Sequence[str], owner: str) -> Classes:
     if unknown := [name for name in tasks if name not in classes]:
         raise UserError(f"{owner} has no task {unknown[0]!r}. {suggest(unknown[0], classes)}")
     return {name: names for name, names in classes.items() if name in tasks}
@@ -75,7 +77,7 @@ def only_tasks(classes: dict[str, Any], tasks: Sequence[str], owner: str) -> dic
 
 def _check_objects(network: Any, dataset: Dataset) -> None:
     """Says now what would otherwise stop the run hours later, or train no mask at all."""
-    records = dataset.labelled_for("instances")
+    records = dataset.labelled_for([INSTANCES])
     objects = [item for record in records for item in record["annotations"]]
     if (
         network.get("mask_stride", 1)
@@ -110,19 +112,15 @@ def _check(splits: dict[str, Dataset], allow_leaks: bool) -> Findings:
     return findings
 
 
-def _prepare_workflow(config: DictConfig, splits: dict[str, Dataset]) -> dict[str, Any]:
-    if config.train.balance_classes:
-        config.model.criterion.class_weights = class_weights(splits["train"])
-    if not any(task in config.model.classes for task in BOX_TASKS):
-        return {}
-    if not config.train.proposals:
+def _prepare_boxes(config: DictConfig, splits: dict[str, Dataset]) -> dict[str, Any]:
+    if not config.train.get("proposals"):
         raise UserError(
             "Instruments and actions need a detector's boxes. Write them with `surgscene propose` "
             "and set train.proposals=FOLDER, or leave those tasks out with train.tasks=[phase]."
         )
     folder = ProposalFolder(config.train.proposals)
     for dataset in splits.values():
-        folder.require(dataset.labelled_for("workflow"))
+        folder.require(dataset.labelled_for(WORKFLOW))
     some_frame = next(iter(folder.read(splits["train"].videos()[0]).values()))
     config.model.network.feature_width = some_frame["features"].shape[1]
     if not folder.detector_file.exists():  # Imported features come with no detector.
@@ -133,7 +131,7 @@ def _prepare_workflow(config: DictConfig, splits: dict[str, Dataset]) -> dict[st
     }
 
 
-def class_weights(dataset: Dataset) -> dict[str, list[float]]:
+def class_weights(dataset: Dataset, classes: Classes) -> dict[str, list[float]]:
     """Inverse square roots of the training counts, which average 1 over the labels."""
-    counts = {task: per_class.clip(min=1) for task, per_class in dataset.label_counts().items()}
+    counts = {task: n.clip(min=1) for task, n in dataset.label_counts().items() if task in classes}
     return {task: (n**-0.5 * n.sum() / np.sqrt(n).sum()).tolist() for task, n in counts.items()}

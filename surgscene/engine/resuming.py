@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, abridge
-from ..modeling.checkpoint_file import as_own_checkpoint, read_checkpoint
-from ..modeling.migrations import as_trained
+from ..io.checkpoint_file import as_own_checkpoint, read_checkpoint
+from ..io.config_file import CONFIG_FILE
+from ..io.migrations import as_trained
 from .optimizer import grouped, parameter_groups
-from .run_settings import CONFIG_FILE, Settings, changed_keys, describe_changes, saved_settings
+from .run_settings import Settings, changed_keys, describe_changes, saved_settings
 
 logger = logging.getLogger(__name__)
 
@@ -42,12 +43,14 @@ def open_for_resume(
 def _version_1_settings(path: Path, now: Settings) -> Settings:
     """Format version 1 has them only in the run's config.
 
-    What recipes have gained or changed since then is no change by the user. All of it acts through
-    the model's description, which the checkpoint holds.
+    Recipes describe their models differently since then, so the checkpoint's own model goes on.
     """
-    logger.warning("%s records no labels, so whether they changed cannot be checked.", path)
+    logger.warning(
+        "%s is from release 0.1.0: changes to the labels or the model are not noticed.", path
+    )
+    in_the_model = ("model.", "train.balance_classes", "train.init_checkpoint")
     saved = saved_settings(path.parent)
-    return now | {k: v for k, v in saved.items() if k in now and k != "train.balance_classes"}
+    return now | {k: v for k, v in saved.items() if k in now and not k.startswith(in_the_model)}
 
 
 def name_optimizer_state(content: dict[str, Any], model: Any, current_order: list[str]) -> None:

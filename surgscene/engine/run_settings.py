@@ -5,35 +5,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from ..errors import UserError
-
-CONFIG_FILE = "config.yaml"
+from ..config import config_as_data
+from ..io.config_file import CONFIG_FILE, read_config_data
 
 Settings = dict[str, Any]  # By dotted key, as an override names it.
 
 # These decide where, how long or how fast a run trains, and not what it learns.
 _FREE = re.compile(
     r"train\.(output_dir|max_iter|device|amp|ddp|checkpointer|eval_period|best_metric|log_period"
-    r"|allow_leaks|proposals)\b|dataloader\.test\.batch_size"
+    r"|allow_leaks|proposals|source)\b|dataloader\.test\.batch_size"
     r"|.*\.(num_workers|recompute|dataset\.folder)$"
 )
 
 
 def settings_of(config: DictConfig, labels: Mapping[str, str]) -> Settings:
     """`labels` holds a digest of each split's."""
-    return _flat({"labels": labels}) | _flat(OmegaConf.to_container(config))
+    return _flat({"labels": labels} | config_as_data(config))
 
 
 def saved_settings(run: Path) -> Settings:
-    """From a run folder's config, read as data: loading a config can run code."""
-    path = run / CONFIG_FILE
-    try:
-        return _flat(yaml.safe_load(path.read_bytes())) if path.exists() else {}
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} cannot be read as a run's config: {error}") from error
+    return _flat(read_config_data(run / CONFIG_FILE)) if (run / CONFIG_FILE).exists() else {}
 
 
 def changed_keys(earlier: Settings, now: Settings) -> list[str]:
@@ -52,18 +45,9 @@ def describe_changes(earlier: Settings, now: Settings) -> list[str]:
 
 
 def _flat(node: Any, key: str = "") -> Settings:
-    if not isinstance(node, Mapping):
-        # A class is the same under any path that it was imported by.
-        return {
-            key: _builtin(node).rpartition(".")[2] if key.endswith("_target_") else _builtin(node)
-        }
+    if isinstance(node, list) and any(isinstance(item, Mapping) for item in node):
+        node = dict(enumerate(node))
+    if not isinstance(node, Mapping):  # A class is the same under any path that it was imported by.
+        return {key: node.rpartition(".")[2] if key.endswith("_target_") else node}
     parts = (_flat(value, f"{key}.{name}".lstrip(".")) for name, value in node.items())
     return {name: value for part in parts for name, value in part.items()}
-
-
-def _builtin(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_flat(item) if isinstance(item, Mapping) else _builtin(item) for item in value]
-    if type(value) in (bool, int, float, str, type(None)):
-        return value
-    return getattr(value, "__qualname__", type(value).__qualname__)

@@ -2,19 +2,23 @@
 
 import logging
 import time
+from collections import Counter
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from detectron2.engine import TrainerBase
+from detectron2.engine import HookBase, TrainerBase
 from detectron2.utils import comm
 from torch import Tensor, nn
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
 from ..errors import UserError, abridge
-from ..hardware import autocast, choose_precision
-from ..signals import leave_signals_to_the_parent
+from ..io.signals import leave_signals_to_the_parent
+from ..ops.precision import autocast
+from ..ops.randomness import seeded
+from ..runtime.devices import choose_precision
 from .ema import Average
 
 logger = logging.getLogger(__name__)
@@ -43,7 +47,11 @@ class Trainer(TrainerBase):
         self.runner: nn.Module = model
         if comm.get_world_size() > 1:
             # With no device_ids it leaves the batch where it is; the models move what they need.
-            self.runner = DistributedDataParallel(model, **options.ddp)
+            settings = dict(options.ddp)
+            compresses = settings.pop("fp16_compression")
+            self.runner = parallel = DistributedDataParallel(model, **settings)
+            if compresses:
+                parallel.register_comm_hook(None, fp16_compress_hook)
         self.average = Average(model, options.ema_decay)
         self.skipped = self.skipped_in_a_row = 0
         # Steps whose losses are still on the device: iteration, names, values and files.
@@ -68,17 +76,17 @@ class Trainer(TrainerBase):
         super().after_train()
 
     def run_step(self) -> None:
-        # Seeding each step keeps random state out of checkpoints.
-        seeds = np.random.SeedSequence([self.options.seed, self.iter, comm.get_rank()])
         started = time.perf_counter()
         batches = [next(self.batches) for _ in range(self.options.accumulate)]
         data_time = time.perf_counter() - started
-        torch.manual_seed(int(seeds.generate_state(1)[0]))
 
         factor = self.schedule(self.iter / self.max_iter) if self.schedule else 1
         for group, rate in zip(self.optimizer.param_groups, self.base_rates, strict=True):
             group["lr"] = float(rate * factor)
-        parts = [self._backward(batch, last=batch is batches[-1]) for batch in batches]
+        # Seeding each step keeps random state out of checkpoints.
+        seeds = np.random.SeedSequence([self.options.seed, self.iter, comm.get_rank()])
+        with seeded(int(seeds.generate_state(1)[0]), self.model.device):
+            parts = [self._backward(batch, last=batch is batches[-1]) for batch in batches]
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.trained, self.options.clip_norm or torch.inf)
 
@@ -141,6 +149,16 @@ class Trainer(TrainerBase):
                 f"last on {abridge(files, 20)}. Resume with train.amp.enabled=false, or "
                 "with --allow-changes and a lower optimizer.lr."
             )
+
+    def named_hooks(self) -> dict[str, HookBase]:
+        """By class. Detectron2's own `state_dict` forgets all but the first of each."""
+        counts: Counter[str] = Counter()
+        named = {}
+        for hook in self._hooks:
+            kind = type(hook).__qualname__
+            named[f"{kind} {counts[kind]}"] = hook
+            counts[kind] += 1
+        return named
 
     def weights(self) -> dict[str, Tensor]:
         """What is evaluated and stored: the average, where there is one."""

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from .. import rle
-from ..dataset import Record
-from ..predictions import Line
+from ..io import rle
+from ..structures.result import FrameResult
+from ..structures.tasks import BoxTask, Record
 from .precision import average_precision
 from .resampling import Metrics, Resamples, known_mean
 
@@ -20,20 +20,26 @@ MIN_IOU = 0.5
 
 
 def box_metrics(
-    records: Sequence[Record], lines: Sequence[Line], task: str, classes: int, resamples: Resamples
+    records: Sequence[Record],
+    results: Sequence[FrameResult],
+    task: BoxTask,
+    classes: int,
+    resamples: Resamples,
 ) -> Metrics:
     frames = np.array([index for index, record in enumerate(records) if "annotations" in record])
     counts = np.zeros((len(frames), classes))
     scores, hits, official_hits = [], [], []
     for row, frame in enumerate(frames):
         objects = records[frame]["annotations"]
-        found = [item for item in lines[frame]["instances"] if task in item]
+        found = [item for item in results[frame].found if task.name in item.task_scores]
         has_class = np.zeros((len(objects), classes), bool)
         for flags, item in zip(has_class, objects, strict=True):
-            flags[item["actions"] if task == "action" else item["category_id"]] = True
+            flags[task.of_object(item)] = True
         counts[row] = has_class.sum(0)
-        scores.append(np.array([item[task] for item in found], float).reshape(-1, classes))
-        iou = _overlaps([item["box"] for item in found], [item["bbox"] for item in objects])
+        scores.append(
+            np.array([item.task_scores[task.name] for item in found], float).reshape(-1, classes)
+        )
+        iou = _overlaps([item.box for item in found], [item["bbox"] for item in objects])
         both = np.zeros((2, len(found), classes), bool)
         for category in np.flatnonzero(counts[row]):
             candidates = iou[:, has_class[:, category]]

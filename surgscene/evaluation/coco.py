@@ -10,32 +10,29 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from .. import rle
-from ..dataset import Record
-from ..predictions import Line
+from ..io import rle
+from ..structures.result import FrameResult
+from ..structures.tasks import Record
 from .precision import average_precision
 from .resampling import Metrics, Resamples, known_mean
 
 
 def coco_metrics(
     records: Sequence[Record],
-    lines: Sequence[Line],
+    results: Sequence[FrameResult],
     names: list[str],
     kind: str,
     resamples: Resamples,
 ) -> Metrics:
     """`kind` is "bbox" or "segm"."""
     index = {name: position for position, name in enumerate(names)}
-    truth = [
+    truth: list[list[Any]] = [
         [(a["category_id"], a["bbox"], a.get("segmentation"), 1) for a in r["annotations"]]
         for r in records
     ]
-    found = [
-        [
-            (index[i["label"]], rle.extent(i["box"]), i.get("mask"), i["score"])
-            for i in line["instances"]
-        ]
-        for line in lines
+    found: list[list[Any]] = [
+        [(index[i.label], rle.extent(i.box), i.mask, i.score) for i in result.found]
+        for result in results
     ]
     if (
         kind == "segm"
@@ -81,22 +78,20 @@ def coco_metrics(
 
 
 def instance_confusions(
-    records: Sequence[Record], lines: Sequence[Line], names: list[str], kind: str
+    records: Sequence[Record], results: Sequence[FrameResult], names: list[str], kind: str
 ) -> np.ndarray:
     """[frames, true, predicted] counts at score 0.5 and IoU 0.5. The last class is "nothing"."""
     confusions = np.zeros((len(records), len(names) + 1, len(names) + 1), np.int32)
-    for confusion, record, line in zip(confusions, records, lines, strict=True):
-        found = sorted(
-            (i for i in line["instances"] if i["score"] >= 0.5), key=lambda i: -i["score"]
-        )
+    for confusion, record, result in zip(confusions, records, results, strict=True):
+        found = sorted((i for i in result.found if i.score >= 0.5), key=lambda i: -i.score)
         free = list(record["annotations"])
         by_mask = kind == "segm" and all("segmentation" in true for true in free)
         for item in found:
-            shape = item["mask"] if by_mask else rle.extent(item["box"])
+            shape = item.mask if by_mask else rle.extent(item.box)
             shapes = [true["segmentation" if by_mask else "bbox"] for true in free]
             iou = coco_mask.iou([shape], shapes, [0] * len(free))[0] if free else np.zeros(1)
             true_class = free.pop(iou.argmax())["category_id"] if iou.max() >= 0.5 else -1
-            confusion[true_class, names.index(item["label"])] += 1
+            confusion[true_class, names.index(item.label)] += 1
         for missed in free:
             confusion[missed["category_id"], -1] += 1
     return confusions

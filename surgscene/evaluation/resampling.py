@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..dataset import Record
+from ..structures.tasks import Record
 
 # Many short "videos" are pooled into this many groups, which keeps the resampling valid and small.
 MAX_GROUPS = 200

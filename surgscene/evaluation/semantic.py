@@ -10,23 +10,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import rle
-from ..dataset import IGNORE, Record
-from ..images import read_label_map
-from ..predictions import Line
+from ..io import rle
+from ..io.images import read_label_map
+from ..structures.result import FrameResult
+from ..structures.tasks import IGNORE, Record
 from .resampling import Metrics, Resamples, known_mean, ratio
 
 
 def frame_confusions(
-    records: Sequence[Record], lines: Sequence[Line], names: list[str]
+    records: Sequence[Record], results: Sequence[FrameResult], names: list[str]
 ) -> np.ndarray:
     """[frames, true class, predicted class] pixel counts. Uncovered pixels are class 0."""
     confusions = np.zeros((len(records), len(names), len(names)), np.int64)
-    for confusion, record, line in zip(confusions, records, lines, strict=True):
+    for confusion, record, result in zip(confusions, records, results, strict=True):
         truth = read_label_map(record)
         predicted = np.zeros_like(truth, order="F")
-        for region in sorted(line["instances"], key=lambda region: region["score"]):
-            predicted[rle.decode(region["mask"])] = names.index(region["label"])
+        for region in sorted(result.found, key=lambda region: region.score):
+            assert region.mask
+            predicted[rle.decode(region.mask)] = names.index(region.label)
         pairs = (truth.astype(np.intp) * len(names) + predicted)[truth != IGNORE]
         confusion.flat = np.bincount(pairs, minlength=confusion.size)
     return confusions

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..names import positions
+from ..structures.names import positions
+from ..structures.tasks import SEMANTIC
 from .resampling import Metrics
 from .scoring import Scores
 
@@ -22,7 +23,7 @@ def summarise(scores: Scores, against: Scores | None = None) -> dict[str, Any]:
         summary[group]["per_video"] = {video: _points(metrics) for video, metrics in videos.items()}
     for group, metrics in scores.metrics.items():
         per_class = next(values[0] for values in metrics.values() if values.ndim == 2)
-        if group != "sem_seg":
+        if scores.tasks[group] is not SEMANTIC:
             names = zip(scores.classes[group], per_class, strict=True)
             summary[group]["absent_classes"] = [name for name, value in names if np.isnan(value)]
     if against:

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from .. import __version__
 from ..errors import UserError, abridge
-from ..files import PathLike, reading
-from ..tensor_file import fingerprint, read_header, read_tensors, write_tensors
-from .checkpoint_file import as_own_checkpoint, last_checkpoint, read_checkpoint
-from .migrations import FORMAT_VERSION, migrated
-from .parts import build
+from ..io.checkpoint_file import as_own_checkpoint, last_checkpoint, read_checkpoint
+from ..io.files import PathLike, reading
+from ..io.migrations import FORMAT_VERSION, migrated
+from ..io.tensor_file import fingerprint, read_header, read_tensors, write_tensors
+from ..ops.randomness import seeded
+from .parts import Spec, build, resolved, without_loss
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +45,20 @@ def find_model(source: PathLike | None) -> Path:
 def save_model(
     path: PathLike, spec: dict[str, Any], state: Mapping[str, Tensor], **notes: Any
 ) -> None:
-    header = {"surgscene_version": __version__, "model": spec, **notes}
-    write_tensors(path, "model", FORMAT_VERSION, header, state)
+    header = {"surgscene_version": __version__, "model": without_loss(resolved(spec)), **notes}
+    write_tensors(path, "model", FORMAT_VERSION, header, _without_loss(state))
+
+
+def _without_loss(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key: tensor for key, tensor in state.items() if not key.startswith("criterion.")}
+
+
+def restored(spec: Spec, state: Mapping[str, Tensor], source: PathLike) -> Any:
+    """The part that `spec` describes, with these weights, on the CPU and in evaluation mode."""
+    with seeded(0):  # Its first weights are drawn at random.
+        part = build(without_loss(spec))
+    load_exactly(part, _without_loss(state), source)
+    return part.eval()
 
 
 def model_header(source: PathLike | None) -> Header:
@@ -95,18 +108,15 @@ def load_model(source: PathLike | None) -> Any:
     """The meta-architecture, on the CPU, in evaluation mode."""
     path = find_model(source)
     header, state = read_model(path)
-    model = build(header["model"])
-    load_exactly(model, state, path)
-    return model.eval()
+    return restored(header["model"], state, path)
 
 
 def load_network(source: PathLike | None, part: str = "") -> Any:
     """The plain PyTorch network of the model, or of its "detector". This needs no Detectron2."""
     path = find_model(source)
     header, state = read_model(path)
-    network = build((header["model"][part] if part else header["model"])["network"])
-    load_exactly(network, under(f"{part}.network.".lstrip("."), state), path)
-    return network.eval()
+    spec = header["model"][part] if part else header["model"]
+    return restored(spec["network"], under(f"{part}.network.".lstrip("."), state), path)
 
 
 def under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:

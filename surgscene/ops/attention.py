@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..hardware import cpu_has
+from .precision import cpu_has
 
 _BLOCK = 2**22  # Scores held at once: 8 MB, which a last-level cache keeps.
 

@@ -12,9 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..hardware import full_precision
 from .constants import constant
 from .deformable_lookup import lookup_attention
+from .precision import full_precision
 
 Shapes = Sequence[tuple[int, int]]
 

@@ -1,5 +1,7 @@
 """Operations on instance masks."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -40,6 +42,16 @@ def resize_maps(maps: Tensor, size: tuple[int, ...]) -> Tensor:
     if tuple(maps.shape[-2:]) == tuple(size):
         return maps
     return F.interpolate(maps, size, mode="bilinear", align_corners=False)
+
+
+def padded_size(size: Sequence[int], multiple: int) -> tuple[int, int]:
+    return size[0] + -size[0] % multiple, size[1] + -size[1] % multiple
+
+
+def pad_maps(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """Zeros below and to the right of [..., H, W], so that no coordinate moves."""
+    margins = (0, size[1] - maps.shape[-1], 0, size[0] - maps.shape[-2])
+    return F.pad(maps, margins) if any(margins) else maps
 
 
 def sample_points(maps: Tensor, points: Tensor) -> Tensor:

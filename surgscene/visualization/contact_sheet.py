@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..dataset import Dataset
 from ..errors import UserError
-from ..files import atomic_write
-from ..images import read_frame
-from .overlay import draw_overlay, tile, truth_line
+from ..io.files import atomic_write
+from ..io.images import read_frame
+from ..structures.dataset import Dataset
+from .overlay import draw_overlay, tile, truth_of
 
 _FRAMES = 24
 
@@ -22,7 +22,7 @@ def write_contact_sheet(path: Path, dataset: Dataset) -> bool:
         record = dataset.records[index]
         with suppress(UserError):  # The checks report it.
             picture = draw_overlay(
-                read_frame(record), truth_line(record, dataset.classes), dataset.classes
+                read_frame(record), truth_of(record, dataset.classes), dataset.classes
             )
             pictures.append((picture, f"{record['video']}: {basename(record['file_name'])}"))
     if pictures:

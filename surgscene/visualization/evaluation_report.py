@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..evaluation.scoring import Scores
-from ..files import write_json
-from ..images import read_frame
-from .overlay import draw_overlay, tile, truth_line
+from ..io.files import write_json
+from ..io.images import read_frame
+from ..structures.result import FrameResult
+from ..structures.tasks import FRAME_TASKS, INSTANCES, among, object_names
+from .overlay import draw_overlay, tile, truth_of
 from .plots import plot_confusion, plot_ribbons
 from .tables import metric_tables, render, write_csv
 
 _WORST_FRAMES = 12
-_KINDS = {"bbox": "instances", "segm": "instances", "sem_seg": "semantic"}
 
 
 def write_evaluation(folder: Path, scores: Scores, summary: dict[str, Any]) -> None:
@@ -33,15 +34,15 @@ def write_evaluation(folder: Path, scores: Scores, summary: dict[str, Any]) -> N
             [["true", *names], *([n, *row] for n, row in zip(names, counts.tolist(), strict=True))],
         )
         plot_confusion(folder / f"{group}_confusion.png", counts, names)
-    for task in scores.metrics.keys() & {"phase", "step"}:
+    for task in among(FRAME_TASKS, scores.metrics):
         videos = defaultdict(list)
-        for record, line in zip(scores.records, scores.lines, strict=True):
-            if task in record:
-                videos[record["video"]].append((record[task], np.argmax(line[task])))
+        for record, result in zip(scores.records, scores.results, strict=True):
+            for label in task.labels(record):
+                videos[record["video"]].append((label, np.argmax(result.task_scores[task.name])))
         plot_ribbons(
-            folder / f"{task}_ribbons.png",
+            folder / f"{task.name}_ribbons.png",
             {v: np.array(pairs).T for v, pairs in videos.items()},
-            scores.classes[task],
+            scores.classes[task.name],
         )
     _write_gallery(folder / "worst_frames.jpg", scores)
 
@@ -50,29 +51,21 @@ def _write_gallery(path: Path, scores: Scores) -> None:
     """Truth beside prediction. Labels can be scored without their frames; then there is none."""
     if scores.frame_quality is None:
         return
-    classes = {_KINDS.get(group, group): names for group, names in scores.classes.items()}
+    classes = {scores.tasks[group].name: names for group, names in scores.classes.items()}
+    named, least = object_names(classes), 0.5 if INSTANCES.name in classes else 0
     pictures = []
     for index in np.argsort(scores.frame_quality)[:_WORST_FRAMES]:
-        record = scores.records[index]
-        line = scores.lines[index]
+        record, result = scores.records[index], scores.results[index]
         quality = scores.frame_quality[index]
         if np.isnan(quality) or not os.path.exists(record["file_name"]):
             continue
-        least = 0.5 if "instances" in classes else 0
-        named = {name for names in classes.values() for name in names}
-        shown = [
-            item
-            for item in line.get("instances", [])
-            if item.get("label") in named and item.get("score", 1) >= least
-        ]
-        line = {
-            task: line[task] for task in ("phase", "step") if task in classes and task in line
-        } | {"instances": shown}
+        shown = FrameResult(
+            task_scores={task: x for task, x in result.task_scores.items() if task in classes},
+            instances=[i for i in result.found if i.label in named and not i.score < least],
+        )
         frame = read_frame(record)
         name = f"{record['video']} {os.path.basename(record['file_name'])}"
-        pictures.append(
-            (draw_overlay(frame, truth_line(record, classes), classes), f"truth: {name}")
-        )
-        pictures.append((draw_overlay(frame, line, classes), f"prediction: quality {quality:.0%}"))
+        pictures.append((draw_overlay(frame, truth_of(record, classes), classes), f"truth: {name}"))
+        pictures.append((draw_overlay(frame, shown, classes), f"prediction: quality {quality:.0%}"))
     if pictures:
         tile(pictures, columns=4).save(path, quality=88)

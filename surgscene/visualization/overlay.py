@@ -8,11 +8,21 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from .. import rle
-from ..dataset import IGNORE, Record
-from ..images import read_label_map
-from ..predictions import Line
-from .style import Classes, Colour, drawn_instances, workflow_caption
+from ..io import rle
+from ..io.images import read_label_map
+from ..structures.result import FrameResult, Instance, TaskScores
+from ..structures.tasks import (
+    ACTION,
+    FRAME_TASKS,
+    IGNORE,
+    INSTANCES,
+    INSTRUMENT,
+    SEMANTIC,
+    Classes,
+    Record,
+    Task,
+)
+from .style import Colour, drawn_instances, workflow_caption
 
 _OPACITY = 0.35
 
@@ -39,15 +49,15 @@ def put_text(
     canvas[top : top + len(tag), left : left + tag.shape[1]] = tag
 
 
-def draw_overlay(frame: np.ndarray, line: Line, classes: Classes) -> np.ndarray:
+def draw_overlay(frame: np.ndarray, result: FrameResult, classes: Classes) -> np.ndarray:
     """A copy of the uint8 RGB frame with masks, boxes, and the phase and step."""
     canvas, pen = frame.copy(), max(1, len(frame) // 400)
-    instances = drawn_instances(line, classes)[::-1]  # The surest lies on top.
+    instances = drawn_instances(result, classes)[::-1]  # The surest lies on top.
     for found, colour, _ in instances:
-        if "mask" in found and rle.area(found["mask"]):
-            x, y, width, height = map(int, rle.bounds(found["mask"]))
+        if found.mask and rle.area(found.mask):
+            x, y, width, height = map(int, rle.bounds(found.mask))
             window = np.s_[y : y + height, x : x + width]
-            mask = np.ascontiguousarray(rle.decode(found["mask"])[window]).view(np.uint8)
+            mask = np.ascontiguousarray(rle.decode(found.mask)[window]).view(np.uint8)
             part = canvas[window]
             tint = np.column_stack([np.eye(3) * (1 - _OPACITY), np.array(colour) * _OPACITY])
             part[:] = cv2.copyTo(cv2.transform(part, tint), mask, part.copy())
@@ -56,45 +66,45 @@ def draw_overlay(frame: np.ndarray, line: Line, classes: Classes) -> np.ndarray:
             )
             cv2.drawContours(canvas, outlines, -1, colour, pen, cv2.LINE_AA)
     for found, colour, caption in instances:
-        x0, y0, x1, y1 = map(round, found["box"])
-        cv2.rectangle(
-            canvas, (x0, y0), (x1 - 1, y1 - 1), colour, pen if "mask" in found else 2 * pen
-        )
+        x0, y0, x1, y1 = map(round, found.box)
+        cv2.rectangle(canvas, (x0, y0), (x1 - 1, y1 - 1), colour, pen if found.mask else 2 * pen)
         put_text(canvas, caption, x0, y0, colour)
-    if caption := workflow_caption(line, classes):
+    if caption := workflow_caption(result, classes):
         put_text(canvas, caption, canvas.shape[1], 0)  # A player's controls cover the bottom.
     return canvas
 
 
-def truth_line(record: Record, classes: Classes) -> Line:
+def truth_of(record: Record, classes: Classes) -> FrameResult:
     """A frame's labels in the form of a prediction, so that both are drawn alike."""
-    line: Line = {
-        t: np.eye(len(classes[t]))[record[t]].tolist()
-        for t in ("phase", "step")
-        if t in record and t in classes
-    }
-    line["instances"] = []
-    names = classes.get("instances", classes.get("instrument"))
-    if names and "annotations" in record:
-        for item in record["annotations"]:
-            found = {"label": names[item["category_id"]], "box": rle.corners(item["bbox"])}
-            if "segmentation" in item:
-                found["mask"] = item["segmentation"]
-            if item.get("actions") and "action" in classes:
-                found["action"] = np.eye(len(classes["action"]))[item["actions"]].sum(0).tolist()
-            line["instances"].append(found)
-    elif "semantic" in classes and "sem_seg_file_name" in record:
-        labels = read_label_map(record)
-        for index in np.setdiff1d(labels, [IGNORE]):
-            mask = rle.encode(labels == index)
-            line["instances"].append(
-                {
-                    "label": classes["semantic"][index],
-                    "box": rle.corners(rle.bounds(mask)),
-                    "mask": mask,
-                }
+
+    def flags(task: Task, labels: list[int]) -> TaskScores:
+        names = classes.get(task.name, [])
+        return (
+            {task.name: [float(n in labels) for n in range(len(names))]} if names and labels else {}
+        )
+
+    result = FrameResult(instances=[])
+    for task in FRAME_TASKS:
+        result.task_scores |= flags(task, task.labels(record))
+    names = classes.get(INSTANCES.name, classes.get(INSTRUMENT.name))
+    if names and INSTANCES.label_key in record:
+        result.instances = [
+            Instance(
+                rle.corners(item["bbox"]),
+                names[item["category_id"]],
+                mask=item.get("segmentation"),
+                task_scores=flags(ACTION, ACTION.of_object(item)),
             )
-    return line
+            for item in record[INSTANCES.label_key]
+        ]
+    elif SEMANTIC.name in classes and SEMANTIC.label_key in record:
+        labels = read_label_map(record)
+        masks = {index: rle.encode(labels == index) for index in np.setdiff1d(labels, [IGNORE])}
+        result.instances = [
+            Instance(rle.corners(rle.bounds(mask)), classes[SEMANTIC.name][index], mask=mask)
+            for index, mask in masks.items()
+        ]
+    return result
 
 
 def tile(pictures: list[tuple[np.ndarray, str]], columns: int, width: int = 480) -> Image.Image:

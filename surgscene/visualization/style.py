@@ -1,14 +1,13 @@
 """Colours and captions, shared by every way of drawing."""
 
 import colorsys
-from typing import Any
 
 import numpy as np
 
-from ..predictions import Line
+from ..structures.result import FrameResult, Instance
+from ..structures.tasks import ACTION, SEMANTIC, Classes, object_names
 
 Colour = tuple[int, int, int]
-Classes = dict[str, list[str]]  # By kind, as in run.json.
 
 # Far from tissue's reds first. After these, hues follow the golden angle.
 _FIRST = [
@@ -34,38 +33,33 @@ def class_colour(index: int) -> Colour:
     return red, green, blue
 
 
-def object_names(classes: Classes) -> list[str]:
-    kinds = ("instances", "semantic", "instrument")
-    return list(dict.fromkeys(name for kind in kinds for name in classes.get(kind, [])))
-
-
 def is_background(name: str, classes: Classes) -> bool:
     """Only a label map has one, as its first class. Any other class is shown, whatever its name."""
-    return [name] == classes.get("semantic", [])[:1] and "background" in name.casefold()
+    return [name] == classes.get(SEMANTIC.name, [])[:1] and "background" in name.casefold()
 
 
-def drawn_instances(line: Line, classes: Classes) -> list[tuple[dict[str, Any], Colour, str]]:
+def drawn_instances(result: FrameResult, classes: Classes) -> list[tuple[Instance, Colour, str]]:
     """Each instance with its colour and caption. A label map's background is not drawn."""
     names = object_names(classes)
     return [
-        (found, class_colour(names.index(found["label"])), _caption(found, classes))
-        for found in line.get("instances", [])
-        if not is_background(found["label"], classes)
+        (found, class_colour(names.index(found.label)), _caption(found, classes))
+        for found in result.found
+        if not is_background(found.label, classes)
     ]
 
 
-def _caption(found: dict[str, Any], classes: Classes) -> str:
-    caption = found["label"] + (f" {found['score']:.0%}" if "score" in found else "")
-    if "action" not in found:
+def _caption(found: Instance, classes: Classes) -> str:
+    caption = found.label if np.isnan(found.score) else f"{found.label} {found.score:.0%}"
+    if ACTION.name not in found.task_scores:
         return caption
-    chances = np.array(found["action"])  # They include the box's own score.
-    doing = np.flatnonzero(chances >= min(chances.max(), 0.5 * found.get("score", 1)))
-    return f"{caption}: {', '.join(classes['action'][index] for index in doing)}"
+    chances = np.array(found.task_scores[ACTION.name])  # They include the box's own score.
+    doing = np.flatnonzero(chances >= min(chances.max(), 0.5 * np.fmin(found.score, 1)))
+    return f"{caption}: {', '.join(classes[ACTION.name][index] for index in doing)}"
 
 
-def workflow_caption(line: Line, classes: Classes) -> str:
-    tasks = [task for task in ("phase", "step") if task in line]
-    return "   ".join(f"{task}: {classes[task][int(np.argmax(line[task]))]}" for task in tasks)
+def workflow_caption(result: FrameResult, classes: Classes) -> str:
+    scored = result.task_scores.items()
+    return "   ".join(f"{task}: {classes[task][np.argmax(scores)]}" for task, scores in scored)
 
 
 def clock_time(seconds: float) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ..files import atomic_write
+from ..io.files import atomic_write
 
 Table = list[list[Any]]  # The first row is the header.
 

@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from surgscene import rle
 from surgscene.data.augmentation import Augmentation
+from surgscene.data.catalog import load_dataset
 from surgscene.data.clips import clip_files
-from surgscene.data.datasets import load_dataset
-from surgscene.data.datasets.layout import annotation, frame_record
 from surgscene.data.loader import TrainLoader
 from surgscene.data.mapper import FrameMapper
 from surgscene.data.pasting import Pasting
+from surgscene.data.records import annotation, frame_record
 from surgscene.errors import UserError
+from surgscene.io import rle
 from surgscene.ops.masks import mask_boxes
 
 

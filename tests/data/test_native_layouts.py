@@ -9,10 +9,11 @@ from detectron2.structures import BoxMode
 from helpers import noise, write_video
 from PIL import Image
 
-from surgscene import rle
-from surgscene.data.datasets import load_dataset
+from surgscene.data.catalog import load_dataset
 from surgscene.errors import UserError
-from surgscene.images import read_image, read_label_map
+from surgscene.io import rle
+from surgscene.io.images import read_image, read_label_map
+from surgscene.structures.tasks import SEMANTIC
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def flat(*colour):
 
 
 def test_endoscapes_prefers_real_frames_to_links_unzipped_as_text(root):
-    from surgscene.data.datasets.endoscapes import CLASSES
+    from surgscene.data.public.endoscapes import CLASSES
 
     images = [{"id": 0, "file_name": "1_25.jpg", "height": 48, "width": 64}]
     found = [
@@ -85,7 +86,7 @@ def test_endovis2018(root, as_object):
 
     train, test = load_dataset("endovis2018_train"), load_dataset("endovis2018_test")
     assert [
-        [read_label_map(r)[0, 0] for r in d.labelled_for("semantic")] for d in (train, test)
+        [read_label_map(r)[0, 0] for r in d.labelled_for([SEMANTIC])] for d in (train, test)
     ] == [[1, 2], [1, 1]]
     assert train.videos() != test.videos() and "14 of its 15 videos are missing" in train.notes[0]
     put(root / "test_data/seq_1/labels/frame000.png", flat(1, 2, 3))

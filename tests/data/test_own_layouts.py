@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from surgscene import Predictor, rle
+from surgscene import Predictor
 from surgscene.data.own import read_folder
 from surgscene.data.own.splits import split_videos
 from surgscene.data.tables import parse_seconds
 from surgscene.errors import UserError
-from surgscene.images import read_label_map
+from surgscene.io import rle
+from surgscene.io.images import read_label_map
 
 SQUARE = [10, 10, 30, 10, 30, 30, 10, 30]
 NAMES = [f"case{video}_{frame}.png" for video in "ABCDE" for frame in (1, 2)]

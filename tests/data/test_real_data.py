@@ -6,13 +6,14 @@ import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from helpers import cli, cli_json, refused, succeed
 
-from surgscene import rle
-from surgscene.data import catalog  # noqa: F401
+from surgscene.data import registered as catalog  # noqa: F401
+from surgscene.data.catalog import load_dataset
 from surgscene.data.clips import clip_files
-from surgscene.data.datasets import cholect50, endovis2018, load_dataset, psi_ava
 from surgscene.data.mapper import box_fractions
 from surgscene.data.proposals import ProposalFolder
-from surgscene.images import read_label_map
+from surgscene.data.public import cholect50, endovis2018, psi_ava
+from surgscene.io import rle
+from surgscene.io.images import read_label_map
 
 pytestmark = pytest.mark.usefixtures("real_data")
 

@@ -26,16 +26,16 @@ from helpers import (
 )
 
 from surgscene import Predictor
-from surgscene.config import load_config, plain
-from surgscene.data.datasets import load_dataset
+from surgscene.config import get_config, plain
+from surgscene.data.catalog import load_dataset
 from surgscene.data.synthetic.scenes import draw_scene
-from surgscene.engine import training
+from surgscene.engine import train as training
 from surgscene.engine.optimizer import parameter_groups
+from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.backbones.timm_backbone import TimmBackbone
 from surgscene.modeling.model_file import SHIPPED, model_header
 from surgscene.modeling.parts import build, describe
-from surgscene.modeling.weights import fitted_to, load_initial
-from surgscene.tensor_file import read_tensors
+from surgscene.modeling.weights.loading import fitted_to, load_initial
 
 HCT_CONFIGS = Path(__file__).parents[2] / "projects/HCT/configs"
 
@@ -59,7 +59,7 @@ def rates(model, layer_decay=1.0):
 
 @pytest.mark.parametrize("in_pyramid", [False, True])
 def test_any_backbone_learns_at_the_backbones_rate_and_what_wraps_it_does_not(in_pyramid):
-    config, stages = load_config("generated/tafe_tiny"), ["s1", "s2"]
+    config, stages = get_config("generated/tafe_tiny"), ["s1", "s2"]
     backbone = L(RegNet)(
         stem_class=SimpleStem,
         stem_width=16,

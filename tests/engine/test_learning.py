@@ -11,9 +11,9 @@ from helpers import cli, cli_json, read_jsonl, refused, succeed
 
 from surgscene import Predictor
 from surgscene.data import clips
-from surgscene.data.datasets import load_dataset
+from surgscene.data.catalog import load_dataset
 from surgscene.data.proposals import ProposalFolder
-from surgscene.images import read_image
+from surgscene.io.images import read_image
 
 TASKS = ("phase", "step", "instrument", "action")
 OPERATIONS = ("generated_operations_train", "generated_operations_val")

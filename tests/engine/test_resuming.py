@@ -22,8 +22,8 @@ from helpers import (
 from PIL import Image
 
 from surgscene import Predictor, UserError
-from surgscene.config import load_config, recipes
-from surgscene.predictions import read_run
+from surgscene.config import get_config, recipes
+from surgscene.io.predictions_file import read_run
 
 FRAMES = [
     "model.input_size=[64,96]",
@@ -63,7 +63,7 @@ FAMILIES = {
 
 
 def family(recipe):
-    config = load_config(recipe)
+    config = get_config(recipe)
     network = config.model.get("network", {})
     core = network.get("trunk") or network.get("decoder") or config.model
     return config.optimizer._target_, core._target_

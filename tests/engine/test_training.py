@@ -26,13 +26,14 @@ from helpers import (
 )
 
 from surgscene.cli import main
-from surgscene.config import load_config, recipes
-from surgscene.engine import hooks, training
+from surgscene.config import get_config, recipes
+from surgscene.engine import hooks
+from surgscene.engine import train as training
 from surgscene.engine.trainer import Trainer
+from surgscene.io.predictions_file import read_run
+from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.meta_arch.query import QueryModel
 from surgscene.modeling.model_file import model_header
-from surgscene.predictions import read_run
-from surgscene.tensor_file import read_tensors
 
 TOOL = Path(__file__).parents[2] / "tools" / "lazyconfig_train_net.py"
 TINY = recipes()["generated/tafe_tiny"]
@@ -142,12 +143,7 @@ def test_twenty_kills_at_random_moments_end_with_the_weights_of_an_unbroken_run(
     assert train(tmp_path / "whole", *options) == 0
     context, folder = multiprocessing.get_context("forkserver"), tmp_path / "killed"
     context.set_forkserver_preload(
-        [
-            "surgscene.engine.training",
-            "surgscene.engine.evaluation",
-            "timm",
-            "torch.utils.tensorboard",
-        ]
+        ["surgscene.engine.train", "surgscene.engine.evaluate", "timm", "torch.utils.tensorboard"]
     )
     arguments = ["train", "--config", str(TINY), "-o", str(folder), "--resume", *BRIEF, *options]
     for kill in range(20):
@@ -218,7 +214,7 @@ def test_a_longer_resume_follows_the_new_schedule_and_a_warm_start_begins_at_zer
     assert train(tmp_path / "a", "--resume", "train.max_iter=8") == 0
     rates = {row["iteration"]: row["lr"] for row in read_jsonl(tmp_path / "a" / "metrics.json")}
     assert list(rates) == list(range(8))
-    assert rates[4] == pytest.approx(2e-3 * instantiate(load_config(TINY).lr_multiplier)(4 / 8))
+    assert rates[4] == pytest.approx(2e-3 * instantiate(get_config(TINY).lr_multiplier)(4 / 8))
     assert train(tmp_path / "b", f"train.init_checkpoint={tmp_path}/a") == 0
     assert list(losses(tmp_path / "b")) == [0, 1, 2, 3]
     assert losses(tmp_path / "b")[0] < losses(tmp_path / "a")[0]

@@ -16,21 +16,21 @@ from helpers import (
     read_jsonl,
     refused,
     save_untrained,
+    score,
     spec_of,
     succeed,
+    truth_line,
 )
 from PIL import Image
 
-from surgscene.data.datasets import load_dataset
+from surgscene.data.catalog import load_dataset
 from surgscene.data.own import read_folder
-from surgscene.engine import evaluation
-from surgscene.evaluation.scoring import score
+from surgscene.engine import evaluate as evaluation
 from surgscene.evaluation.summary import summarise
+from surgscene.io.predictions_file import describe_run, from_line, write_predictions
+from surgscene.io.provenance import training_videos
 from surgscene.modeling.model_file import model_header
-from surgscene.names import positions
-from surgscene.predictions import describe_run, write_predictions
-from surgscene.provenance import training_videos
-from surgscene.visualization.overlay import truth_line
+from surgscene.structures.names import positions
 
 SCENES = "generated_scenes_val"
 
@@ -65,7 +65,9 @@ def write_run(folder, task, classes, missed=None, rename=str):
         for record in dataset.records
     ]
     write_predictions(
-        folder, describe_run([{"task": task, "classes": list(map(rename, classes))}]), lines
+        folder,
+        describe_run([{"task": task, "classes": list(map(rename, classes))}]),
+        map(from_line, lines),
     )
     return folder
 
@@ -114,7 +116,9 @@ def test_spellings_of_one_class_in_two_label_files_are_one_class(tmp_path):
 def test_a_run_folder_to_compare_with_is_refused_before_the_model_runs(
     segmenter, capsys, monkeypatch
 ):
-    monkeypatch.setattr(evaluation, "evaluate", lambda *_: pytest.fail("the model ran first"))
+    monkeypatch.setattr(
+        "surgscene.pipelines.evaluate.evaluate", lambda *_: pytest.fail("the model ran first")
+    )
     status = cli(
         "evaluate", "--model", segmenter, "--dataset", SCENES, "--against", segmenter.parent
     )

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from helpers import cli, cli_json, refused
+from helpers import cli, cli_json, refused, score, truth_line
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -12,15 +12,13 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import average_precision_score, balanced_accuracy_score
 
-from surgscene import rle
-from surgscene.data.datasets import load_dataset
-from surgscene.data.datasets.layout import annotation, frame_record
-from surgscene.dataset import Dataset
+from surgscene.data.catalog import load_dataset
+from surgscene.data.records import annotation, frame_record
 from surgscene.errors import UserError
 from surgscene.evaluation.resampling import Resamples
-from surgscene.evaluation.scoring import score
 from surgscene.evaluation.summary import summarise
-from surgscene.visualization.overlay import truth_line
+from surgscene.io import rle
+from surgscene.structures.dataset import Dataset
 
 SCENES = "generated_scenes_val"
 

@@ -39,8 +39,9 @@ ONLY_PARSED = re.compile(r"^.*(FIRST_MACHINE|--webcam|tools/benchmarks/)[^#\n]*"
 def script_of(text):
     steps = []
     for language, code in BLOCK.findall(text):
-        if language == "python":
-            steps.append(f"python - <<'END'\n{code}END")
+        if language == "python":  # One that begins with a file's name is that file.
+            file = re.match(r"# (\w+\.py)\n", code)
+            steps.append(f"{f'cat > {file[1]}' if file else 'python -'} <<'END'\n{code}END")
         else:
             steps.append(ONLY_PARSED.sub(r"\g<0> --help ", code.replace("\\\n", "")))
     return "\n".join([PRELUDE, "set -ex", *steps])

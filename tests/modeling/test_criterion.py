@@ -7,7 +7,7 @@ from surgscene.errors import UserError
 from surgscene.modeling.query.criterion import SetCriterion
 from surgscene.modeling.query.denoising import ContrastiveDenoising, Denoising
 from surgscene.modeling.query.losses import BoxLoss, FocalClassLoss, MaskLoss, SoftmaxClassLoss
-from surgscene.modeling.query.structures import Predictions, Target, paint
+from surgscene.modeling.query.structures import QueryOutputs, Target, paint
 from surgscene.ops.masks import resize_maps
 
 
@@ -16,7 +16,7 @@ def blobs(count):
 
 
 def case():
-    found = Predictions(
+    found = QueryOutputs(
         torch.randn(3, 2, 7, 5), None, None, torch.randn(3, 2, 7, 6), torch.randn(2, 6, 8, 12)
     )
     return found, [Target(torch.randint(4, (n,)), torch.rand(n, 4), blobs(n)) for n in (3, 2)]
@@ -59,7 +59,7 @@ def test_box_and_focal_losses_by_hand():
     target = Target(torch.tensor([0]), torch.tensor([[0.5, 0.5, 0.2, 0.2]]))
     boxes = torch.tensor([[0.1, 0.1, 0.1, 0.1], [0.6, 0.5, 0.2, 0.2]]).view(1, 1, 2, 4)
     losses = SetCriterion(FocalClassLoss(4), boxes=BoxLoss())(
-        Predictions(torch.zeros(1, 1, 2, 1), None, boxes), [target]
+        QueryOutputs(torch.zeros(1, 1, 2, 1), None, boxes), [target]
     )
     # One positive and one negative at p = 0.5; the second box is 0.1 off, with IoU 1/3.
     expected = {

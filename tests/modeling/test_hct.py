@@ -10,12 +10,12 @@ from torchvision.models.video import mvit_v2_s
 
 from surgscene import Predictor
 from surgscene.data.clips import ClipMapper
-from surgscene.data.datasets.layout import frame_record
+from surgscene.data.records import frame_record
 from surgscene.modeling.hct import mvit
 from surgscene.modeling.hct.criterion import TaskCriterion, TaskLabel, info_nce
 from surgscene.modeling.hct.hram import TaskStream
 from surgscene.modeling.hct.network import Proposals, TaskOutputs
-from surgscene.modeling.weights import load_initial
+from surgscene.modeling.weights.loading import load_initial
 
 SMALL = [("generated/hct_plus", []), ("psi_ava/hct_rt", TINY_RT)]
 

@@ -12,10 +12,12 @@ from helpers import cli, model_of, noise, refused, save_untrained, spec_of, succ
 from safetensors.torch import save_file
 
 from surgscene import Predictor, UserError
-from surgscene.modeling import export
+from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.model_file import load_network, model_header
-from surgscene.modeling.weights import load_initial
-from surgscene.tensor_file import read_tensors
+from surgscene.modeling.postprocessing.geometry import Geometry
+from surgscene.modeling.query.structures import Answers
+from surgscene.modeling.weights.loading import load_initial
+from surgscene.runtime import onnx_export as export
 
 
 def rewritten(source, path, change):
@@ -149,3 +151,15 @@ from surgscene.cli import main
 main(["export", "--model", {str(segmenter)!r}, "-o", {str(tmp_path / "a.onnx")!r}])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout == b"1\n"
+
+
+def test_another_runtimes_answers_feed_the_one_postprocessing(segmenter, tmp_path):
+    succeed("export", "--model", segmenter, "-o", tmp_path / "model.onnx")
+    session, frame = onnxruntime.InferenceSession(tmp_path / "model.onnx"), noise(64, 96)
+    outputs = zip(session.get_outputs(), session.run(None, {"image": frame[None]}), strict=True)
+    answers = Answers(**{output.name: torch.from_numpy(x) for output, x in outputs})
+    predictor = Predictor(segmenter, 0, 3, mixed_precision=False)
+    found = predictor.model.postprocess(answers.of_image(0), Geometry(*[(64, 96)] * 3))
+    expected = predictor(frame)["instances"]
+    assert [item.score for item in found.instances] == pytest.approx(expected.scores, abs=1e-4)
+    assert expected.pred_masks.any() and (found.masks != expected.pred_masks).sum() <= 3

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from surgscene import Predictor
 from surgscene.modeling.model_file import load_network
 from surgscene.modeling.query.structures import paint
-from surgscene.modeling.weights import load_initial
+from surgscene.modeling.weights.loading import load_initial
 
 
 @pytest.fixture(scope="module")

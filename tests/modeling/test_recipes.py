@@ -8,7 +8,7 @@ import pytest
 import timm
 import torch
 from detectron2.config import LazyCall as L
-from detectron2.config import LazyConfig, instantiate
+from detectron2.config import instantiate
 from detectron2.modeling.backbone import BasicStem, ResNet
 from detectron2.utils.events import EventStorage
 from helpers import clip_item, frame_item, model_of, noise, save_untrained
@@ -16,12 +16,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.models.video import mvit_v2_s
 
 from surgscene import Predictor
-from surgscene.config import load_config, plain, recipes
-from surgscene.data.datasets import READERS
+from surgscene.config import config_as_data, get_config, plain, recipes
+from surgscene.data.public import READERS
 from surgscene.engine.preparation import only_tasks
+from surgscene.io.config_file import write_config
+from surgscene.io.migrations import parts_in
 from surgscene.modeling.model_file import save_model
 from surgscene.modeling.parts import build, describe, with_classes
-from surgscene.modeling.weights import fitted_to, load_initial, source_header
+from surgscene.modeling.weights.loading import fitted_to, load_initial, source_header
 
 ROOT = Path(__file__).parents[2]
 CONFIGS = [*recipes().values(), *sorted(ROOT.glob("projects/*/configs/*.py"))]
@@ -61,11 +63,9 @@ def start_of(tmp_path_factory):
             return str(folder / "mvit.pth")
         if source.startswith("https://"):  # test_official.py holds the translation of their keys.
             kind = "mask2former" if "mask2former" in source else "maskdino"
-            return ours(load_config(f"endoscapes/{kind}_r50", [f"model.classes={COCO}"]), kind)
+            return ours(get_config(f"endoscapes/{kind}_r50", [f"model.classes={COCO}"]), kind)
         if source == "output/stage1":
-            return ours(load_config(ROOT / "projects/HCT/configs/stage1_phase_step.py"), "stage1")
-        if source.startswith("timm://"):
-            assert timm.is_model_pretrained(source.removeprefix("timm://"))
+            return ours(get_config(ROOT / "projects/HCT/configs/stage1_phase_step.py"), "stage1")
         return source
 
     return stand_in
@@ -73,14 +73,18 @@ def start_of(tmp_path_factory):
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_recipe_loads_saves_reloads_starts_and_trains(path, tmp_path, start_of, without_hub):
-    config = load_config(path)
-    LazyConfig.save(config, str(tmp_path / "config.yaml"))
-    reloaded = load_config(tmp_path / "config.yaml")
+    config = get_config(path)
+    write_config(tmp_path / "config.yaml", config_as_data(config))
+    reloaded = get_config(tmp_path / "config.yaml")
     assert plain(reloaded) == plain(config)
     assert {config.dataloader[part].dataset.names for part in ("train", "test")} <= READERS.keys()
     assert 0 < instantiate(reloaded.lr_multiplier)(0.5) <= 1
 
     spec, source = small_spec(reloaded), start_of(reloaded.train.init_checkpoint or "")
+    if source == "timm://":
+        assert all(
+            timm.is_model_pretrained(part["name"]) for part in parts_in(spec) if "name" in part
+        )
     is_video = isinstance(spec["classes"], dict)
     if source.endswith("mvit.pth"):  # Kinetics' position tables fit only its own size.
         spec["network"]["trunk"]["size"] = config.model.input_size
@@ -126,7 +130,7 @@ def test_frames_of_different_sizes_share_a_batch():
     "name", ["test_vit", "test_convnext", "swin_tiny_patch4_window7_224", None]
 )
 def test_any_timm_or_detectron2_backbone_works(name):
-    config = load_config(
+    config = get_config(
         "generated/tafe_tiny", [f"model.network.backbone.name={name}"] if name else []
     )
     if name is None:
@@ -142,7 +146,7 @@ def test_the_recipes_follow_the_papers_losses():
     for recipe, noise_scale in (("tafe_r50_release", 0.01), ("maskdino_r50", 0.4)):
         denoising = model_of(f"endoscapes/{recipe}").network.decoder.denoising
         assert (denoising.box_noise, denoising.label_noise) == (noise_scale, noise_scale / 2)
-    assert all(load_config(p).train.balance_classes for p in ROOT.glob("projects/HCT/configs/*.py"))
+    assert all(get_config(p).train.balance_classes for p in ROOT.glob("projects/HCT/configs/*.py"))
 
 
 class HostTraffic(TorchDispatchMode):

@@ -6,8 +6,8 @@ import torch
 from peers import Step
 from torch.utils.flop_counter import FlopCounterMode
 
-from surgscene.hardware import choose_device
-from surgscene.modeling.inference import Inference
+from surgscene.runtime.devices import choose_device
+from surgscene.runtime.inference import Inference
 
 
 def _linear(x: torch.Size, *_: object, out_shape: torch.Size) -> int:

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from peers import Step
 
-from surgscene.data.datasets import load_dataset
+from surgscene.data.catalog import load_dataset
 from surgscene.data.synthetic.scenes import draw_scene
 
 _SECONDS = ["psi_ava_fold1_train", "psi_ava_fold1_val"]

@@ -18,12 +18,13 @@ sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
 from deformable_oracle import check_against_oracle  # noqa: E402
 
-from surgscene.hardware import autocast, choose_device, choose_precision, place  # noqa: E402
-from surgscene.modeling.inference import Inference  # noqa: E402
 from surgscene.modeling.parts import build  # noqa: E402
 from surgscene.modeling.query.structures import Target, paint  # noqa: E402
 from surgscene.ops import deformable  # noqa: E402
 from surgscene.ops.masks import mask_boxes, resize_maps  # noqa: E402
+from surgscene.ops.precision import autocast  # noqa: E402
+from surgscene.runtime.devices import choose_device, choose_precision, place  # noqa: E402
+from surgscene.runtime.inference import Inference  # noqa: E402
 
 TAFE_R50 = {
     "part": "QueryNetwork",

@@ -9,10 +9,10 @@ from detectron2.utils.events import EventStorage
 from peers import OBJECTS, Step, boxes_and_masks
 
 from surgscene import Predictor
-from surgscene.config import load_config, plain
-from surgscene.engine.training import build_trainer
-from surgscene.hardware import choose_device, place
+from surgscene.config import get_config, plain
+from surgscene.engine.train import build_trainer
 from surgscene.modeling.parts import build, describe
+from surgscene.runtime.devices import choose_device, place
 
 
 def _frames(height: int, width: int) -> list[np.ndarray]:
@@ -34,12 +34,10 @@ def predict(
 
 
 def training_step(recipe: str, batch: int = 1, *overrides: str) -> Step:
-    config = load_config(recipe, overrides)
+    config = get_config(recipe, overrides)
     model = place(build(describe(plain(config.model))), choose_device("cpu"))
     trainer = build_trainer(
-        config,
-        model,
-        repeat([_clip() if model.task == "workflow" else _frame(model.input_size)] * batch),
+        config, model, repeat([_clip() if model.reads_clips else _frame(model.input_size)] * batch)
     )
     trainer.max_iter, trainer.storage = 100, EventStorage()
     trainer.before_train()

@@ -17,7 +17,7 @@ from timeit import timeit
 from tabulate import tabulate
 from timing import seconds_per_call
 
-from surgscene.hardware import cpu_has
+from surgscene.ops.precision import cpu_has
 
 Case = tuple  # module, function, arguments...
 # An x86 CPU without bfloat16 emulates it, in about twice the time of float32.

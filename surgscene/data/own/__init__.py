@@ -3,14 +3,14 @@
 from collections import Counter
 from pathlib import Path
 
-from ...dataset import Dataset
 from ...errors import UserError, abridge, suggest
-from ...files import PathLike
-from ...images import natural_order
-from . import coco_export, labelme, mask_folders, phase_table
+from ...io.files import PathLike
+from ...io.images import natural_order
+from ...structures.dataset import Dataset
+from . import coco, labelme, mask_folders, phase_table
 from .splits import choose_videos
 
-LAYOUTS = {"coco": coco_export, "labelme": labelme, "masks": mask_folders, "table": phase_table}
+LAYOUTS = {"coco": coco, "labelme": labelme, "masks": mask_folders, "table": phase_table}
 
 
 def read_folder(folder: PathLike, layout: str | None = None) -> Dataset:

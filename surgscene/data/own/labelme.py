@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ... import rle
-from ...dataset import Dataset
-from ...files import read_json, reading
-from ...images import check_size, image_size, list_files
-from ...names import class_key, distinct_names, name_key
-from ..datasets.layout import annotation, check_count
-from .coco_export import FrameFinder, json_files_with
+from ...io import rle
+from ...io.files import read_json, reading
+from ...io.images import check_size, image_size, list_files
+from ...structures.dataset import Dataset
+from ...structures.names import class_key, distinct_names, name_key
+from ..records import annotation, check_count
+from .coco import FrameFinder, json_files_with
 from .splits import name_videos, named_split, own_record
 
 _NO_AREA = ("point", "points", "line", "linestrip")

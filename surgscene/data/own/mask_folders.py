@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...dataset import IGNORE, Dataset
 from ...errors import UserError, abridge
-from ...files import reading
-from ...images import (
+from ...io.files import reading
+from ...io.images import (
     IMAGE_SUFFIXES,
     describe_code,
     image_size,
@@ -16,8 +15,10 @@ from ...images import (
     list_files,
     read_label_values,
 )
-from ...names import distinct_names, positions
-from ...progress import track
+from ...io.progress import track
+from ...structures.dataset import Dataset
+from ...structures.names import distinct_names, positions
+from ...structures.tasks import IGNORE
 from ..tables import read_table
 from .splits import name_videos, named_split, own_record
 

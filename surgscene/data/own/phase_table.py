@@ -6,15 +6,15 @@ from itertools import combinations
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from ...dataset import Dataset
 from ...errors import UserError, abridge, suggest
-from ...files import reading
-from ...images import list_files
-from ...names import class_key, distinct_names, name_key
-from ..datasets.phase_videos import video_records
-from ..frame_cache import extract_frames
+from ...io.files import reading
+from ...io.images import list_files
+from ...io.video import VIDEO_SUFFIXES
+from ...structures.dataset import Dataset
+from ...structures.names import class_key, distinct_names, name_key
+from ...structures.tasks import FRAME_TASKS
+from ..frame_cache import extract_frames, video_records
 from ..tables import parse_seconds, read_table
-from ..video import VIDEO_SUFFIXES
 from .splits import named_split
 
 COLUMNS = ["video", "start", "end", "phase"]
@@ -53,7 +53,7 @@ def read(folder: Path, files: list[Path]) -> Dataset:
             splits[videos[name]] = named_split(
                 path.relative_to(folder), videos[name].parent.relative_to(folder)
             )
-            for task in ("phase", "step"):
+            for task in (task.name for task in FRAME_TASKS):
                 if row.get(task):
                     spans[task][videos[name]].append(Span(start, end, row[task], where))
     if not spans:

@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from ...dataset import Dataset, Record
 from ...errors import UserError, abridge
-from ...files import read_json
-from ...images import natural_order, trailing_number
-from ..datasets.layout import frame_record
+from ...io.files import read_json
+from ...io.images import natural_order, trailing_number
+from ...structures.dataset import Dataset
+from ...structures.tasks import Record
+from ..records import frame_record
 
 SPLIT_FILE = "split.json"
 PARTS = ("train", "val", "test")

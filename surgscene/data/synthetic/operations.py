@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ...files import write_json
+from ...io.files import write_json
 from .scenes import texture
 
 VERSION = 1

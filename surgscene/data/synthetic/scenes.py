@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ... import rle
-from ...files import write_json
+from ...io import rle
+from ...io.files import write_json
 
 VERSION = 1  # Raise it when the drawing changes, so that cached scenes are drawn again.
 CLASSES = ["organ", "shaft", "thread"]

@@ -19,7 +19,7 @@ class WithDetail(nn.Module):
     def __init__(self, backbone: Any, width: int = 64, coordinates: bool = False) -> None:
         super().__init__()
         self.backbone, self.width, self.coordinates = backbone, width, coordinates
-        self.size_divisibility = backbone.size_divisibility
+        self.size_divisibility = getattr(backbone, "size_divisibility", 0)
         layers: list[nn.Module] = []
         for before, after, stride in (
             (3, width // 2, 2),

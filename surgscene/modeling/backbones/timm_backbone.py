@@ -60,13 +60,13 @@ class TimmBackbone(nn.Module):
         last_norm: bool = True,
     ) -> None:
         super().__init__()
-        self.architecture = split_model_name_tag(name)[0]
+        self.name, self.architecture = name, split_model_name_tag(name)[0]
         if not timm.is_model(self.architecture):
             hint = suggest(self.architecture, timm.list_models())
             raise UserError(f"timm has no model {self.architecture!r}. {hint}")
         self.position_size, self.stages, self.last_norm = position_size, stages, last_norm
         self.model = model = self._create(self.architecture, drop_path_rate=drop_path or None)
-        if frozen_blocks:
+        if frozen_blocks and isinstance(model, _VitMaps):
             self.requires_grad_(False)
             for trained in (model.model.blocks[frozen_blocks:], model.model.norm):
                 trained.requires_grad_(True)

@@ -9,7 +9,8 @@ import torch.distributed.nn.functional as across
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...hardware import full_precision
+from ...ops.precision import full_precision
+from ...structures.tasks import ACTION, INSTRUMENT
 from ..layers import MLP, mean_over_processes
 from .network import TaskOutputs
 
@@ -70,7 +71,7 @@ class TaskCriterion(nn.Module):
                 for task, project in self.contrast.items()
             }
             for pair in self.pairs:
-                usable = has_boxes if "instrument" in pair else torch.ones_like(has_boxes)
+                usable = has_boxes if INSTRUMENT.name in pair else torch.ones_like(has_boxes)
                 first, second = (_gather(points[task]) for task in pair)
                 loss = info_nce(first, second, _gather(usable), self.temperature)
                 losses[f"loss_icl_{pair[0]}_{pair[1]}"] = self.contrast_weight * loss
@@ -82,7 +83,7 @@ class TaskCriterion(nn.Module):
             weights[: len(self.class_weights[task])] = logits.new_tensor(
                 list(self.class_weights[task])
             )
-        if task == "action":
+        if task == ACTION.name:
             each = F.binary_cross_entropy_with_logits(
                 logits, label.values, pos_weight=weights, reduction="none"
             )

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...ops.masks import pad_maps, padded_size
 from ..layers import IMAGENET_MEAN, IMAGENET_STD, Normalize
 from .adapters import TemporalAdapter
 from .pooling_attention import NORM_EPS
@@ -63,9 +64,8 @@ class FrameTrunk(nn.Module):
 
     def encode(self, frames: Tensor) -> Tensor:
         """RGB in 0..255, [N, 3, H, W], to features [N, cells, channels]."""
-        multiple = getattr(self.backbone, "size_divisibility", 0) or 1
-        margins = (0, -frames.shape[-1] % multiple, 0, -frames.shape[-2] % multiple)
-        images = F.pad(self.normalize(frames), margins).contiguous(
+        size = padded_size(frames.shape[-2:], getattr(self.backbone, "size_divisibility", 0) or 1)
+        images = pad_maps(self.normalize(frames), size).contiguous(
             memory_format=torch.channels_last
         )
         return (

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ...ops.attention import attention
+from ...structures.tasks import INSTRUMENT
 from ..layers import merge_heads, split_heads
 from .pooling_attention import Grid, Pool, PoolingAttention
 
@@ -44,7 +45,7 @@ class TaskStream(nn.Module):
         self.correlations = nn.ModuleDict(
             {
                 task: CorrelationAttention(
-                    width, share, heads, None if task == "instrument" else grid
+                    width, share, heads, None if task == INSTRUMENT.name else grid
                 )
                 for task, share in zip(others, shares, strict=True)
             }
@@ -57,7 +58,7 @@ class TaskStream(nn.Module):
         queries = self.pool_query(self.query(tokens))
         pieces = [
             correlate(queries, instruments, present[:, None, None])
-            if task == "instrument"
+            if task == INSTRUMENT.name
             else correlate(queries, tokens, None)
             for task, correlate in self.correlations.items()
         ]

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...structures.tasks import ACTION, BOX_TASKS, FRAME_TASKS, INSTRUMENT, WORKFLOW, among
 from ..layers import MLP, sine_code
 from .adapters import spatial_adapter
 from .frame_trunk import FrameTrunk
@@ -14,8 +15,8 @@ from .hram import TaskStream
 from .mvit import MViT
 from .pooling_attention import NORM_EPS, Grid, PoolingAttention, feed_forward
 
-PRIMARY_TASKS = ("phase", "step", "action")
-BOX_TASKS = ("instrument", "action")
+PRIMARY_TASKS = (*FRAME_TASKS, ACTION)  # Those with a stream of their own in HRAM.
+_ALL_TASKS = tuple(task.name for task in WORKFLOW)
 _POSITION_WIDTH = 32  # Sines and cosines per box coordinate.
 
 
@@ -33,6 +34,14 @@ class TaskOutputs:
     logits: dict[str, Tensor]  # Phase, step: [B, classes]. Instrument, action: [B, N, classes].
     features: dict[str, Tensor]  # [B, C], pooled over the clip or over the boxes.
 
+    def probabilities(self) -> dict[str, Tensor]:
+        """A box can do several actions at once. The chance that it is no instrument is left out."""
+        chances = {
+            task: logits.float().sigmoid() if task == ACTION.name else logits.float().softmax(-1)
+            for task, logits in self.logits.items()
+        }
+        return {task: x[..., :-1] if task == INSTRUMENT.name else x for task, x in chances.items()}
+
 
 class HCT(nn.Module):
     """With no task in `exchange`, this is the multi-task MViTv2 baseline.
@@ -47,7 +56,7 @@ class HCT(nn.Module):
         self,
         trunk: MViT | FrameTrunk,
         classes: Mapping[str, Sequence[str]],
-        exchange: Sequence[str] = ("phase", "step", "instrument", "action"),
+        exchange: Sequence[str] = _ALL_TASKS,
         use_spatial_adapter: bool = False,
         feature_width: int = 256,
         dropout: float = 0.5,
@@ -55,10 +64,11 @@ class HCT(nn.Module):
         super().__init__()
         width, layout = trunk.width, (trunk.width, trunk.heads, trunk.grid)
         self.trunk, self.feature_width = trunk, feature_width
-        self.reads_boxes = any(task in classes for task in BOX_TASKS)
+        self.box_tasks = [task.name for task in among(BOX_TASKS, classes)]
+        self.reads_boxes = bool(self.box_tasks)
         # The instrument head reads the action stream too, so that stream exists for either.
         self.primary = [
-            t for t in PRIMARY_TASKS if t in classes or (t == "action" and self.reads_boxes)
+            t.name for t in PRIMARY_TASKS if t.name in classes or (t is ACTION and self.reads_boxes)
         ]
         members = [task for task in exchange if task in classes]
         self.streams = nn.ModuleDict(
@@ -81,7 +91,8 @@ class HCT(nn.Module):
         self.classifiers = nn.ModuleDict(
             {
                 task: nn.Linear(
-                    4 * width if task in BOX_TASKS else width, len(names) + (task == "instrument")
+                    4 * width if task in self.box_tasks else width,
+                    len(names) + (task == INSTRUMENT.name),
                 )
                 for task, names in classes.items()
             }
@@ -111,9 +122,9 @@ class HCT(nn.Module):
         inputs = {task: stream[:, 0] for task, stream in streams.items()}
         if self.reads_boxes:
             counted = present.unsqueeze(-1)
-            features["instrument"] = (instruments * counted).sum(1) / counted.sum(1)
-            context = _box_context(streams["action"], self.trunk.grid, proposals.boxes)
-            inputs |= dict.fromkeys(BOX_TASKS, torch.cat([instruments[:, 1:], *context], -1))
+            features[INSTRUMENT.name] = (instruments * counted).sum(1) / counted.sum(1)
+            context = _box_context(streams[ACTION.name], self.trunk.grid, proposals.boxes)
+            inputs |= dict.fromkeys(self.box_tasks, torch.cat([instruments[:, 1:], *context], -1))
         logits = {task: head(self.dropout(inputs[task])) for task, head in self.classifiers.items()}
         return TaskOutputs(logits, features)
 

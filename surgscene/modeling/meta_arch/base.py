@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
-from ...ops.masks import mask_boxes
-
-STRAY_SHARE = 0.02  # A detached speck below this share of a mask stays outside its box.
+from ...structures.instances import to_detectron2
+from ...structures.result import FrameResult
+from ...structures.tasks import OBJECTS
 
 Batch = list[dict[str, Any]]
 
@@ -23,10 +22,10 @@ _WRAPPERS = {
 
 
 class Model(nn.Module):
-    """Returns losses in training, and otherwise one dict of results per input.
+    """As Detectron2's models, it returns losses in training, and otherwise a dict per input.
 
     Attributes:
-        task: "instances", "semantic" or "workflow"; decides which labels and metrics apply.
+        tasks: decides which labels and metrics apply.
         classes: names in the order of the outputs; per task for a video model.
         input_size: the (height, width) to which frames are stretched.
         threshold: the least score of a returned instance.
@@ -34,24 +33,44 @@ class Model(nn.Module):
         max_instances: the most instances returned per frame.
     """
 
-    task = "instances"
+    tasks = OBJECTS
+    reads_clips = False
     usual_threshold = 0.5
     network: Any
 
     def __init__(self, classes: Any, input_size: Sequence[int]) -> None:
         super().__init__()
-        self.classes = classes
+        self.task_classes = self.tasks.by_task(classes)
+        self.classes: Any = self.tasks.for_model(self.task_classes)
         self.input_size = (int(input_size[0]), int(input_size[1]))
         self.threshold = 0.0
         self.max_instances = 100
+
+    def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
+        if self.training:
+            return self.losses(batch)
+        return [self.for_detectron2(result) for result in self.predict(batch)]
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def predict(self, batch: Batch) -> list[FrameResult]:
+        raise NotImplementedError
+
+    def for_detectron2(self, result: FrameResult) -> dict[str, Any]:
+        return to_detectron2(result, self.task_classes, self.device)
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def backbone(self) -> nn.Module:
+        return unwrapped(self.network.backbone)
+
     def backbone_parameters(self) -> Iterable[nn.Parameter]:
         """Those that come from pretraining, and so learn at the backbone's rate."""
-        return unwrapped(self.network.backbone).parameters()
+        return self.backbone.parameters()
 
 
 def unwrapped(backbone: nn.Module) -> nn.Module:
@@ -64,20 +83,3 @@ def frame_size(item: dict[str, Any]) -> tuple[int, int]:
     if "height" in item:
         return item["height"], item["width"]
     return item["image"].shape[-2], item["image"].shape[-1]
-
-
-def label_map_results(scores: Tensor) -> dict[str, Any]:
-    """`sem_seg` [classes, H, W], and the same as `instances`: one region per class found."""
-    best, labels = scores.max(0)
-    areas = labels.flatten().bincount()
-    classes = areas.nonzero()[:, 0]
-    share = best / scores.sum(0).clamp(min=1e-12)
-    masks = labels == classes[:, None, None]
-    regions = Instances(
-        tuple(labels.shape),
-        scores=(labels.flatten().bincount(share.flatten().double()) / areas)[classes].float(),
-        pred_classes=classes,
-        pred_masks=masks,
-        pred_boxes=Boxes(mask_boxes(masks, STRAY_SHARE)),
-    )
-    return {"sem_seg": scores, "instances": regions}

@@ -13,28 +13,42 @@ from detectron2.modeling import Backbone
 from detectron2.structures import BitMasks, Boxes, Instances
 from torch import Tensor
 
-from ...dataset import IGNORE
 from ...errors import UserError, suggest
-from ...ops.masks import mask_boxes
+from ...ops.masks import mask_boxes, padded_size, resize_maps
+from ...structures.instances import from_detectron2
+from ...structures.result import FrameResult
+from ...structures.tasks import IGNORE, LABEL_MAPS
 from ..layers import IMAGENET_MEAN, IMAGENET_STD
-from .base import Batch, Model, label_map_results
+from ..postprocessing.queries import label_map
+from ..query.pyramid import nearest_map
+from .base import Batch, Model
 
 ARCHITECTURES = ("mask_rcnn_fpn", "cascade_rcnn")
 
 
 class _BottomUp(Backbone):
-    """Lets Detectron2's FPN read a backbone's last four maps."""
+    """Gives Detectron2's FPN the four maps that it reads, from any backbone's nearest ones."""
 
     def __init__(self, backbone: Any) -> None:
         super().__init__()
         self.backbone = backbone
+        self.sources = {stride: nearest_map(backbone, stride) for stride in (4, 8, 16, 32)}
 
     def output_shape(self) -> dict[str, ShapeSpec]:
-        shapes = list(self.backbone.output_shape().items())[-4:]
-        return {name: ShapeSpec(channels=s.channels, stride=s.stride) for name, s in shapes}
+        shapes = self.backbone.output_shape()
+        return {
+            f"stride{stride}": ShapeSpec(channels=shapes[source].channels, stride=stride)
+            for stride, source in self.sources.items()
+        }
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return self.backbone(images)
+        size = images.shape[-2:]
+        multiple = getattr(self.backbone, "size_divisibility", 0) or 1
+        maps = self.backbone(resize_maps(images, padded_size(size, multiple)))
+        return {
+            f"stride{stride}": resize_maps(maps[source], tuple(side // stride for side in size))
+            for stride, source in self.sources.items()
+        }
 
 
 class RcnnModel(Model):
@@ -43,7 +57,7 @@ class RcnnModel(Model):
     def __init__(
         self, architecture: str, backbone: Any, classes: Sequence[str], input_size: Sequence[int]
     ) -> None:
-        super().__init__(list(classes), input_size)
+        super().__init__(classes, input_size)
         if architecture not in ARCHITECTURES:
             raise UserError(
                 f"Unknown R-CNN {architecture!r}. {suggest(architecture, ARCHITECTURES)}"
@@ -58,27 +72,28 @@ class RcnnModel(Model):
         config.update(pixel_mean=IMAGENET_MEAN, pixel_std=IMAGENET_STD, input_format="RGB")
         self.network = instantiate(config)
 
-    def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
-        if self.training:
-            return self.network(batch)
-        results = self.network(batch)
-        found = [result["instances"] for result in results]  # Each is sorted by score.
-        return [{"instances": i[i.scores >= self.threshold][: self.max_instances]} for i in found]
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self.network(batch)
+
+    def predict(self, batch: Batch) -> list[FrameResult]:
+        return [self.postprocess(output["instances"]) for output in self.network(batch)]
+
+    def postprocess(self, found: Instances) -> FrameResult:
+        kept = found[found.scores >= self.threshold][: self.max_instances]  # They come sorted.
+        return from_detectron2({"instances": kept}, self.task_classes)
 
 
 class SemanticRcnnModel(RcnnModel):
     """An R-CNN on label maps: each connected region but the background's is an object."""
 
-    task = "semantic"
+    tasks = LABEL_MAPS
 
-    def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
-        if self.training:
-            return self.network(
-                [item | {"instances": _regions(item["sem_seg"].cpu())} for item in batch]
-            )
-        return [label_map_results(self._class_scores(r["instances"])) for r in self.network(batch)]
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self.network(
+            [item | {"instances": _regions(item["sem_seg"].cpu())} for item in batch]
+        )
 
-    def _class_scores(self, found: Instances) -> Tensor:
+    def postprocess(self, found: Instances) -> FrameResult:
         """A pixel takes the class of the surest mask on it, if that is surer than not."""
         scores = torch.zeros(len(self.classes), *found.image_size, device=self.device)
         scores[0] = 0.5
@@ -86,7 +101,7 @@ class SemanticRcnnModel(RcnnModel):
             found.pred_masks, found.scores, found.pred_classes, strict=True
         ):
             scores[index] = torch.maximum(scores[index], mask * score)
-        return scores
+        return label_map(scores, self.classes)
 
 
 def _regions(labels: Tensor) -> Instances:

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
-from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import box_iou
 
+from ...structures.result import FrameResult
+from ...structures.tasks import ACTION, FRAME_TASKS, INSTRUMENT, WORKFLOW
 from ..hct.criterion import TaskCriterion, TaskLabel
-from ..hct.frame_trunk import FrameTrunk
-from ..hct.network import BOX_TASKS, HCT, Proposals, TaskOutputs
+from ..hct.network import HCT, Proposals
+from ..postprocessing.workflow import workflow_result
 from .base import Batch, Model, unwrapped
 
 MATCH_IOU = 0.5  # From which a box takes a true box's labels; the metric's own threshold.
@@ -33,7 +34,8 @@ class VideoModel(Model):
         detector_id: the fingerprint of the detector whose features this model was trained on.
     """
 
-    task = "workflow"
+    tasks = WORKFLOW
+    reads_clips = True
     usual_threshold = 0.0  # `box_threshold` has already chosen.
     fps = 1.0  # The rate of a clip's frames (section IV-A).
     network: HCT
@@ -43,13 +45,13 @@ class VideoModel(Model):
         network: HCT,
         classes: Mapping[str, Sequence[str]],
         input_size: Sequence[int],
-        criterion: TaskCriterion,
+        criterion: TaskCriterion | None = None,
         lookahead: int = 0,
         box_threshold: float = 0.75,
         detector: Model | None = None,
         detector_id: str | None = None,
     ) -> None:
-        super().__init__({task: list(names) for task, names in classes.items()}, input_size)
+        super().__init__(classes, input_size)
         if not 0 <= lookahead < network.trunk.frames:
             raise ValueError(f"lookahead must be from 0 to {network.trunk.frames - 1}")
         self.network, self.criterion = network, criterion
@@ -59,16 +61,22 @@ class VideoModel(Model):
         self.keeps_features = False  # Adds each task's pooled `features` to the results.
         self._encoded: OrderedDict[Any, Tensor] = OrderedDict()
 
-    def backbone_parameters(self) -> Iterable[nn.Parameter]:
-        trunk = self.network.trunk
-        if isinstance(trunk, FrameTrunk):
-            return unwrapped(trunk.backbone).parameters()
-        return [p for name, p in trunk.named_parameters() if not name.startswith("adapters.")]
+    @property
+    def backbone(self) -> nn.Module:
+        return unwrapped(getattr(self.network.trunk, "backbone", self.network.trunk))
 
-    def forward(self, batch: Batch) -> dict[str, Tensor] | Batch:
-        clips = torch.stack([self._encode(item)[item["clip"]] for item in batch])
-        if not self.training:
-            return self.predict(clips, batch)
+    def backbone_parameters(self) -> Iterable[nn.Parameter]:
+        return [
+            p for name, p in self.backbone.named_parameters() if not name.startswith("adapters.")
+        ]
+
+    def encode(self, batch: Batch) -> Tensor:
+        """[B, T, ...], each frame as the trunk encodes it."""
+        return torch.stack([self._encode(item)[item["clip"]] for item in batch])
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        assert self.criterion, "A model from a file has no loss. Start a recipe from it instead."
+        clips = self.encode(batch)
         proposals = self._collate([self._confident(item) for item in batch])
         labels = self._labels(batch, proposals)
         return self.criterion(self.network(clips, proposals), labels, proposals.present.any(1))
@@ -113,57 +121,44 @@ class VideoModel(Model):
 
     def _labels(self, batch: Batch, proposals: Proposals) -> dict[str, TaskLabel]:
         labels = {}
-        for task in ("phase", "step"):
+        for task in (task.name for task in FRAME_TASKS):
             values = torch.tensor([item.get(task, -1) for item in batch], device=self.device)
             labels[task] = TaskLabel(values.clamp(min=0), values >= 0)
         shape = proposals.present.shape
-        instrument = torch.full(shape, len(self.classes.get("instrument", [])))  # "No instrument."
-        action = torch.zeros(*shape, len(self.classes.get("action", [])))
+        instrument = torch.full(
+            shape, len(self.classes.get(INSTRUMENT.name, []))
+        )  # "No instrument."
+        action = torch.zeros(*shape, len(self.classes.get(ACTION.name, [])))
         for index, (item, boxes) in enumerate(zip(batch, proposals.boxes.cpu(), strict=True)):
             if "truth" in item and len(item["truth"]["boxes"]):
                 iou, nearest = box_iou(boxes, item["truth"]["boxes"].cpu()).nan_to_num().max(1)
                 for box in (iou >= MATCH_IOU).nonzero()[:, 0].tolist():
                     instrument[index, box] = item["truth"]["instrument"][nearest[box]]
-                    if "action" in self.classes:
+                    if ACTION.name in self.classes:
                         action[index, box, item["truth"]["actions"][nearest[box]]] = 1
         known = proposals.present & torch.tensor(
             [["truth" in item] for item in batch], device=self.device
         )
         return labels | {
-            "instrument": TaskLabel(instrument.to(self.device), known),
-            "action": TaskLabel(action.to(self.device), known),
+            INSTRUMENT.name: TaskLabel(instrument.to(self.device), known),
+            ACTION.name: TaskLabel(action.to(self.device), known),
         }
 
-    def predict(self, clips: Tensor, batch: Batch) -> Batch:
-        """`clips` is [B, T, ...], each frame as the trunk encodes it."""
+    def predict(self, batch: Batch) -> list[FrameResult]:
+        return self.predict_encoded(self.encode(batch), batch)
+
+    def predict_encoded(self, clips: Tensor, batch: Batch) -> list[FrameResult]:
         found = [self._confident(item) for item in batch]
         outputs = self.network(clips, self._collate(found))
-        return [
-            self._read_out(outputs, index, item, found[index]) for index, item in enumerate(batch)
-        ]
-
-    def _read_out(
-        self, outputs: TaskOutputs, index: int, item: dict[str, Any], found: dict[str, Tensor]
-    ) -> dict[str, Any]:
-        logits = {task: values[index].float() for task, values in outputs.logits.items()}
-        result: dict[str, Any] = {t: x.softmax(-1) for t, x in logits.items() if t not in BOX_TASKS}
-        if self.keeps_features:
-            result["features"] = {task: x[index].float() for task, x in outputs.features.items()}
-        if "scores" not in found:
-            return result
-        size, count = (item["height"], item["width"]), len(found["boxes"])
-        boxes = found["boxes"].to(self.device) * torch.tensor(size[::-1] * 2, device=self.device)
-        instances = Instances(size, pred_boxes=Boxes(boxes))
-        instances.scores = found["scores"].to(self.device)
-        instances.pred_classes = found["classes"].to(self.device)
-        # A class's score is the chance that the box is an instrument at all, and has that class.
-        if "instrument" in logits:
-            instances.instrument = (
-                logits["instrument"][:count].softmax(-1)[:, :-1] * instances.scores[:, None]
+        chances, results = outputs.probabilities(), []
+        for index, item in enumerate(batch):
+            own = {task: x[index] for task, x in chances.items()}
+            result = workflow_result(
+                own, found[index], (item["height"], item["width"]), self.task_classes
             )
-            instances.pred_classes = instances.instrument.argmax(1)
-        if "action" in logits:
-            instances.action = logits["action"][:count].sigmoid() * instances.scores[:, None]
-        return result | {
-            "instances": instances[instances.scores >= self.threshold][: self.max_instances]
-        }
+            sure = [instance for instance in result.found if instance.score >= self.threshold]
+            result.instances = result.instances and sure[: self.max_instances]
+            if self.keeps_features:
+                result.features = {task: x[index].float() for task, x in outputs.features.items()}
+            results.append(result)
+        return results

@@ -13,7 +13,7 @@ from ...ops.masks import mask_boxes
 from ..layers import MLP, sine_code
 from .attention import Attention, DeformableAttention, FeedForward
 from .denoising import Denoising
-from .structures import Levels, Predictions, Target, paint
+from .structures import Levels, QueryOutputs, Target, paint
 
 FINEST_ANCHOR = 0.05  # Of the image; doubles with each coarser level (Deformable DETR).
 CLASS_PRIOR = 0.01  # The focal loss's starting probability (RetinaNet).
@@ -94,12 +94,12 @@ class AnchorDecoder(nn.Module):
     def first_boxes(self, x: Tensor, proposals: Tensor, mask_features: Tensor | None) -> Tensor:
         return proposals
 
-    def read_out(self, stages: Tensor, boxes: Tensor, mask_features: Tensor | None) -> Predictions:
-        return Predictions(self.class_head(self.norm(stages)), stages[-1], boxes)
+    def read_out(self, stages: Tensor, boxes: Tensor, mask_features: Tensor | None) -> QueryOutputs:
+        return QueryOutputs(self.class_head(self.norm(stages)), stages[-1], boxes)
 
     def forward(
         self, levels: Levels, mask_features: Tensor | None, targets: list[Target] | None = None
-    ) -> Predictions:
+    ) -> QueryOutputs:
         levels = Levels(torch.cat(levels.split()[::-1], 1), levels.shapes[::-1])  # Fine first.
         selected, proposals = self.select(levels)
         with torch.no_grad():
@@ -156,7 +156,7 @@ class AnchorMaskDecoder(AnchorDecoder):
             (width, height) * 2, corners.device
         )
 
-    def read_out(self, stages: Tensor, boxes: Tensor, mask_features: Tensor | None) -> Predictions:
+    def read_out(self, stages: Tensor, boxes: Tensor, mask_features: Tensor | None) -> QueryOutputs:
         detections = super().read_out(stages, boxes, mask_features)
         kernels = self.mask_head(self.norm(stages))
         return replace(detections, kernels=kernels, mask_features=mask_features)

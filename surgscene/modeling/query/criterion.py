@@ -8,10 +8,10 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from ...errors import UserError
-from ...hardware import full_precision
+from ...ops.precision import full_precision
 from ..layers import mean_over_processes
 from .losses import BoxLoss, FocalClassLoss, MaskLoss, SoftmaxClassLoss
-from .structures import Predictions, Target
+from .structures import QueryOutputs, Target
 
 _OUTWEIGHS_ALL = 1000.0
 
@@ -37,7 +37,7 @@ class SetCriterion(nn.Module):
         self.classes, self.masks, self.boxes = classes, masks, boxes
         self.class_queries, self.quality_scores = class_queries, quality_scores
 
-    def forward(self, predictions: Predictions, targets: list[Target]) -> dict[str, Tensor]:
+    def forward(self, predictions: QueryOutputs, targets: list[Target]) -> dict[str, Tensor]:
         device = predictions.logits.device
         objects = mean_over_processes(sum(len(target.classes) for target in targets), device)
         with full_precision(objects):
@@ -52,7 +52,7 @@ class SetCriterion(nn.Module):
                     losses[f"{name}_denoising"] = loss / groups
         return losses
 
-    def cost(self, found: Predictions, image: int, target: Target) -> Tensor:
+    def cost(self, found: QueryOutputs, image: int, target: Target) -> Tensor:
         cost = self.classes.cost(found.logits[:, image].float(), target)
         if self.boxes and found.boxes is not None:
             cost += self.boxes.cost(found.boxes[:, image], target)
@@ -65,7 +65,7 @@ class SetCriterion(nn.Module):
         return cost
 
     @torch.no_grad()
-    def match(self, predictions: Predictions, targets: list[Target]) -> list[Tensor]:
+    def match(self, predictions: QueryOutputs, targets: list[Target]) -> list[Tensor]:
         """Per image, the query of each object at each stage: [stages, N]."""
         queries = predictions.logits.shape[2]
         counts = [len(target.classes) for target in targets]
@@ -86,7 +86,7 @@ class SetCriterion(nn.Module):
         return list(matches.to(predictions.logits.device, non_blocking=True).split(counts, 1))
 
     def losses(
-        self, found: Predictions, targets: list[Target], matches: list[Tensor], objects: Tensor
+        self, found: QueryOutputs, targets: list[Target], matches: list[Tensor], objects: Tensor
     ) -> dict[str, Tensor]:
         labels = torch.full(found.logits.shape[:3], -1, device=objects.device)
         quality = torch.ones(labels.shape, device=objects.device)

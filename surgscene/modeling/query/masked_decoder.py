@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ...ops.masks import resize_maps
 from ..layers import MLP
 from .attention import Attention, FeedForward
-from .structures import Levels, Predictions, Target, paint
+from .structures import Levels, QueryOutputs, Target, paint
 
 
 class MaskedLayer(nn.Module):
@@ -53,7 +53,7 @@ class MaskedDecoder(nn.Module):
 
     def forward(
         self, levels: Levels, mask_features: Tensor, targets: list[Target] | None = None
-    ) -> Predictions:
+    ) -> QueryOutputs:
         embeddings = self.level_embedding.to(levels.tokens.dtype)
         values = [level + embedding for level, embedding in zip(levels.split(), embeddings)]  # noqa: B905
         keys = [value + code for value, code in zip(values, levels.positions())]  # noqa: B905
@@ -71,7 +71,7 @@ class MaskedDecoder(nn.Module):
             x = layer(x, self.query_position, keys[level], values[level], allowed)
             stages.append(self.norm(x))
             kernels.append(self.mask_head(stages[-1]))
-        return Predictions(
+        return QueryOutputs(
             logits=self.class_head(torch.stack(stages)),
             embeddings=stages[-1],
             kernels=torch.stack(kernels),

@@ -15,16 +15,19 @@ def group_norm(width: int) -> nn.GroupNorm:
     return nn.GroupNorm(32 if width >= 256 else width // 16, width)
 
 
+def nearest_map(backbone: Any, stride: int) -> str:
+    """Among equals, as in a plain ViT, the deepest map wins."""
+    shapes = backbone.output_shape()
+    return min(reversed(shapes), key=lambda name: abs(math.log(shapes[name].stride / stride)))
+
+
 class Projection(nn.Module):
     """Reads the backbone's map that is nearest to `stride` and brings it to `width` channels."""
 
     def __init__(self, backbone: Any, stride: int, width: int, bias: bool = True) -> None:
         super().__init__()
-        shapes = backbone.output_shape()
-        # Among equals, as in a plain ViT, the deepest map wins.
-        self.source = min(reversed(shapes), key=lambda n: abs(math.log(shapes[n].stride / stride)))
-        self.stride = stride
-        shape = shapes[self.source]
+        self.source, self.stride = nearest_map(backbone, stride), stride
+        shape = backbone.output_shape()[self.source]
         if stride >= 2 * shape.stride:  # Deformable DETR's extra level.
             self.conv = nn.Conv2d(shape.channels, width, 3, stride=2, padding=1, bias=bias)
         else:

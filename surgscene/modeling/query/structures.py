@@ -72,7 +72,7 @@ class Target:
 
 
 @dataclass
-class Predictions:
+class QueryOutputs:
     """Each query's guess at each supervised stage; the last stage is the answer.
 
     Masks stay factored, as `kernels` times `mask_features`, so that only the few that are
@@ -85,7 +85,27 @@ class Predictions:
     kernels: Tensor | None = None  # [stages, B, Q, C]
     mask_features: Tensor | None = None  # [B, C, h, w]
     # Denoising groups, folded into the stages: query n there stands for the image's object n.
-    denoising: "Predictions | None" = None
+    denoising: "QueryOutputs | None" = None
+
+
+@dataclass
+class Answers:
+    """What post-processing reads of the queries, whichever runtime computed it."""
+
+    scores: Tensor  # [..., Q, classes] probabilities
+    embeddings: Tensor  # [..., Q, C]
+    boxes: Tensor | None = None  # [..., Q, 4], as Target.boxes
+    masks: Tensor | None = None  # [..., Q, h, w] logits; with `kernels`, the features to paint on
+    kernels: Tensor | None = None  # [..., Q, C]
+
+    def of_image(self, index: int) -> "Answers":
+        return Answers(**{name: x[index] for name, x in vars(self).items() if x is not None})
+
+    def mask_logits(self, queries: Tensor | slice = slice(None)) -> Tensor:
+        assert self.masks is not None
+        if self.kernels is None:
+            return self.masks[..., queries, :, :]
+        return paint(self.kernels[..., queries, :], self.masks)
 
 
 def paint(kernels: Tensor, features: Tensor) -> Tensor:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 
 def shorten(module):
-    load = module.load_config
+    load = module.get_config
 
-    def load_config(*arguments):
+    def get_config(*arguments):
         config = load(*arguments)
         loader = config.dataloader.train
         config.train.max_iter, loader.total_batch_size = 1, min(3, loader.total_batch_size)
@@ -17,7 +17,7 @@ def shorten(module):
             config.train.init_checkpoint = None  # It would be downloaded.
         return config
 
-    module.load_config = load_config
+    module.get_config = get_config
 
 
 def ship_elsewhere(module):

@@ -1,0 +1,1 @@
+"""Files, images, video and the stored formats."""

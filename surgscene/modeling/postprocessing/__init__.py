@@ -1,0 +1,1 @@
+"""From what a network answers, in any runtime, to a frame's result."""

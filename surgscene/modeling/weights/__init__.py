@@ -1,0 +1,1 @@
+"""Starting a model from stored weights, ours or others'."""
