@@ -30,7 +30,11 @@ logging.getLogger("iopath.common.file_io").addFilter(
 
 _RECIPES = Path(str(files("surgscene.configs")))
 _BACKBONE = "model.network.backbone."  # In an override, this means the backbone wherever it is.
-_MORE_TRAIN_KEYS = {"proposals", "tasks", "balance_classes", "split"}  # HCT's, and that of --data.
+# Beside those in configs/common/train.py: HCT's, that of --data, and PyTorch's own.
+_MORE_KEYS = {
+    "train": {"proposals", "tasks", "balance_classes", "split"},
+    "train.ddp": arguments_of(DistributedDataParallel).keys() - {"module", "device_ids"},
+}
 _sources: dict[str, DictConfig] = {}  # A config that registers a data set can run only once.
 
 
@@ -70,21 +74,15 @@ def _run_file(path: Path) -> DictConfig:
 
 def _complete(options: DictConfig, usual: DictConfig, key: str) -> None:
     """Refuses unknown keys and adds missing ones, so that Detectron2's own `train` works too."""
-    known = set(map(str, usual)) | (_MORE_TRAIN_KEYS if key == "train" else set())
-    known |= (
-        arguments_of(DistributedDataParallel).keys() - {"module", "device_ids"}
-        if key == "train.ddp"
-        else set()
-    )
-    for name in map(str, options.keys() - known):
-        raise UserError(
-            f"The config has {key}.{name}, which surgscene does not read. {suggest(name, known)}"
-        )
-    for name, value in ((str(k), v) for k, v in usual.items_ex(resolve=False)):
-        if name not in options:
+    known = {*map(str, usual), *_MORE_KEYS.get(key, ())}
+    if unknown := [str(name) for name in options if name not in known]:
+        hint = suggest(unknown[0], known)
+        raise UserError(f"The config has {key}.{unknown[0]}, which surgscene does not read. {hint}")
+    for name, value in usual.items():
+        if options.get(name) is not None and isinstance(value, DictConfig):
+            _complete(options[name], value, f"{key}.{name!s}")
+        elif name not in options:
             options[name] = 0.0 if name == "clip_norm" else value  # The usual one is Mask2Former's.
-        elif isinstance(value, DictConfig):
-            _complete(options[name], value, f"{key}.{name}")
 
 
 def _containers(config: Any, dataclasses: SCMode = SCMode.INSTANTIATE) -> Any:

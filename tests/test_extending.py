@@ -53,7 +53,8 @@ from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.model_file import SHIPPED, model_header
 from surgscene.modeling.parts import build, describe
 from surgscene.modeling.query.afe import AFE
-from surgscene.modeling.weights.loading import fitted_to, load_initial, source_header
+from surgscene.modeling.weights.loading import fitted_to, source_header
+from surgscene.modeling.weights.warm_start import load_initial
 
 SCENES = "generated_scenes_val"
 HEAD = f"""
@@ -233,6 +234,12 @@ class Counting(HookBase):
 
     def load_state_dict(self, state):
         self.total = state["total"]
+
+
+def test_a_model_that_is_no_meta_architecture_of_ours_is_refused_by_name(config):
+    config.model = L(torch.nn.Linear)(in_features=1, out_features=1)
+    with pytest.raises(UserError, match=r"model is Linear.*subclass of"):
+        train(config)
 
 
 def test_hooks_run_and_each_keeps_its_state(config, tmp_path):

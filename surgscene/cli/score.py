@@ -1,5 +1,6 @@
 """Score stored predictions against labels."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -17,6 +18,8 @@ def run(arguments: Namespace) -> None:
     from ..evaluation.files import run_beside, score_file
     from ..evaluation.summary import summarise
 
+    # Labels and results are many small objects with no cycle, which the collector would only walk.
+    gc.set_threshold(100_000)
     with output_folder(arguments):
         dataset = load_labels(arguments, None, run_beside(arguments.predictions).get("videos"))
         scores, tasks = score_file(arguments.predictions, dataset)

@@ -12,7 +12,7 @@ from detectron2.engine.hooks import IterationTimer
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
-from ..config import config_as_data, plain
+from ..config import config_as_data, plain, resolve_target
 from ..data.own.splits import SPLIT_FILE, read_split
 from ..data.proposals import ProposalFolder
 from ..errors import UserError
@@ -21,9 +21,11 @@ from ..io.config_file import CONFIG_FILE, write_config
 from ..io.files import write_json
 from ..io.provenance import joined
 from ..io.tensor_file import read_tensors
+from ..modeling.meta_arch.base import Model
 from ..modeling.model_file import FILE_NAME, restored
 from ..modeling.parts import build, describe, resolved
-from ..modeling.weights.loading import fitted_to, load_initial, source_header
+from ..modeling.weights.loading import fitted_to, source_header
+from ..modeling.weights.warm_start import load_initial
 from ..ops.randomness import seeded
 from ..runtime.devices import choose_device, place
 from ..runtime.inference import Inference
@@ -45,6 +47,12 @@ def train(config: DictConfig, resume: bool = False, allow_changes: bool = False)
     for name, least in (("max_iter", 1), ("accumulate", 1), ("seed", 0), ("log_period", 1)):
         if not isinstance(options[name], int) or options[name] < least:
             raise UserError(f"train.{name} must be a whole number of at least {least}.")
+    kind = resolve_target(config.model._target_)
+    if not (isinstance(kind, type) and issubclass(kind, Model)):
+        raise UserError(
+            f"The config's model is {kind.__name__}. Its parts can be anything, but it must itself "
+            "be a subclass of surgscene.modeling.meta_arch.base.Model."
+        )
     if config.dataloader.test is None:
         config.dataloader.evaluator = None
     device = choose_device(options.device, training=True)
@@ -97,9 +105,9 @@ def _set_up(
     else:
         earlier = source_header(source) if source else {}
         spec = fitted_to(spec, earlier)
+    spec = resolved(spec)
     trained_on = joined(earlier.get("trained_on", {}), prepared.trained_on)
 
-    spec = resolved(spec)
     model = build(spec)
     is_fine_tune = bool(source) and load_initial(model, source) and not checkpoint
     if not source and not checkpoint:

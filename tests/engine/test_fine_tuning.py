@@ -35,7 +35,8 @@ from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.backbones.timm_backbone import TimmBackbone
 from surgscene.modeling.model_file import SHIPPED, model_header
 from surgscene.modeling.parts import build, describe
-from surgscene.modeling.weights.loading import fitted_to, load_initial
+from surgscene.modeling.weights.loading import fitted_to
+from surgscene.modeling.weights.warm_start import load_initial
 
 HCT_CONFIGS = Path(__file__).parents[2] / "projects/HCT/configs"
 

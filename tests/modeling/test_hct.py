@@ -15,7 +15,7 @@ from surgscene.modeling.hct import mvit
 from surgscene.modeling.hct.criterion import TaskCriterion, TaskLabel, info_nce
 from surgscene.modeling.hct.hram import TaskStream
 from surgscene.modeling.hct.network import Proposals, TaskOutputs
-from surgscene.modeling.weights.loading import load_initial
+from surgscene.modeling.weights.warm_start import load_initial
 
 SMALL = [("generated/hct_plus", []), ("psi_ava/hct_rt", TINY_RT)]
 

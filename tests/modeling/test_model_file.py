@@ -16,7 +16,7 @@ from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.model_file import load_network, model_header
 from surgscene.modeling.postprocessing.geometry import Geometry
 from surgscene.modeling.query.structures import Answers
-from surgscene.modeling.weights.loading import load_initial
+from surgscene.modeling.weights.warm_start import load_initial
 from surgscene.runtime import onnx_export as export
 
 

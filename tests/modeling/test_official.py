@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from surgscene import Predictor
 from surgscene.modeling.model_file import load_network
 from surgscene.modeling.query.structures import paint
-from surgscene.modeling.weights.loading import load_initial
+from surgscene.modeling.weights.warm_start import load_initial
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +92,9 @@ def test_tafe_starts_from_a_reference_checkpoint_at_a_url(
     assert np.array_equal(
         model.network.decoder.query_content.detach(),
         published["sem_seg_head.predictor.static_query.weight"],
+    )
+    assert np.array_equal(
+        model.backbone.model.conv1.weight.detach(), published["backbone.stem.conv1.weight"]
     )
     assert "These start anew: network.encoder.afe, network.decoder.class_head." in caplog.text
 

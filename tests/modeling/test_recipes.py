@@ -23,7 +23,8 @@ from surgscene.io.config_file import write_config
 from surgscene.io.migrations import parts_in
 from surgscene.modeling.model_file import save_model
 from surgscene.modeling.parts import build, describe, with_classes
-from surgscene.modeling.weights.loading import fitted_to, load_initial, source_header
+from surgscene.modeling.weights.loading import fitted_to, source_header
+from surgscene.modeling.weights.warm_start import load_initial
 
 ROOT = Path(__file__).parents[2]
 CONFIGS = [*recipes().values(), *sorted(ROOT.glob("projects/*/configs/*.py"))]

@@ -43,7 +43,7 @@ def first_prediction() -> Step:
 
 def load_labels() -> Step:
     return _python(
-        "-c", f"from surgscene.data.datasets import load_dataset; load_dataset({_SECONDS})"
+        "-c", f"from surgscene.data.catalog import load_dataset; load_dataset({_SECONDS})"
     )
 
 
