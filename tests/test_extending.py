@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+from functools import partial
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
@@ -51,7 +52,7 @@ from surgscene.io.images import read_image
 from surgscene.io.migrations import parts_in
 from surgscene.io.tensor_file import read_tensors
 from surgscene.modeling.model_file import SHIPPED, model_header
-from surgscene.modeling.parts import build, describe
+from surgscene.modeling.parts import build, describe, register_part
 from surgscene.modeling.query.afe import AFE
 from surgscene.modeling.weights.loading import fitted_to, source_header
 from surgscene.modeling.weights.warm_start import load_initial
@@ -131,6 +132,16 @@ def test_a_model_names_the_module_of_its_parts_and_never_imports_it(tmp_path, in
 def test_a_model_file_cannot_name_other_code(name):
     with pytest.raises(UserError, match="not a part of surgscene"):
         build({"part": name})
+
+
+def test_a_registered_part_does_not_replace_a_librarys_of_the_same_name():
+    register_part(type("Softsign", (torch.nn.Identity,), {}))
+    assert type(build({"part": "torch.nn.modules.activation:Softsign"})) is torch.nn.Softsign
+
+
+def test_a_lazy_call_of_a_partial_is_stored():
+    spec = describe({"_target_": partial(torch.nn.LayerNorm, eps=0.5), "normalized_shape": 3})
+    assert build(json.loads(json.dumps(spec))).eps == 0.5
 
 
 def test_a_backbone_from_the_registry_trains_resumes_and_loads_anywhere(tmp_path):

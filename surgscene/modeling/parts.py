@@ -87,7 +87,7 @@ def _attribute(module: ModuleType | None, name: str) -> Any:
 def _find(name: str) -> Any:
     """A name is short, or MODULE:NAME. What a config file defines has no module."""
     module, _, short = name.rpartition(":")
-    if found := _trusted.get(name) or _trusted.get(short):
+    if found := _trusted.get(name) or (not module.startswith(_LIBRARIES) and _trusted.get(short)):
         return found
     if name in _MODULE_OF:
         return _attribute(import_module(_MODULE_OF[name], __package__), name)
@@ -152,6 +152,8 @@ def describe(config: Any, key: str = "model") -> Any:
             getattr(config, "_asdict", None) or partial(vars, config)
         )()
     if isinstance(config, Mapping):
+        if isinstance(target := config.get("_target_"), partial) and not target.args:
+            config = {**target.keywords, **config, "_target_": target.func}
         described = {k: describe(v, f"{key}.{k}") for k, v in config.items() if k != "_target_"}
         return (
             {"part": _name(config["_target_"])} | described if "_target_" in config else described
