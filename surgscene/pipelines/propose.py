@@ -19,7 +19,7 @@ from ..io.files import PathLike, reading
 from ..io.images import read_frame
 from ..io.progress import track
 from ..io.tensor_file import fingerprint
-from ..modeling.model_file import find_model, load_model, read_model, save_model
+from ..modeling.model_file import find_model, read_model, restored, save_model
 from ..runtime.inference import Inference
 from ..structures.dataset import Dataset
 from ..structures.tasks import Record
@@ -39,7 +39,8 @@ def propose(
 ) -> None:
     """Does the frames that the folder lacks, and keeps a copy of the detector in it."""
     path, folder = find_model(detector), ProposalFolder(output)
-    model, (header, state) = load_model(path), read_model(path)
+    header, state = read_model(path)
+    model = restored(header["model"], state, path)
     if not hasattr(model, "propose"):
         raise UserError(f"{detector} is not a query detector. Train one with psi_ava/detector.")
     identity = fingerprint(state)

@@ -15,7 +15,7 @@ from ...errors import UserError
 from ...io.checkpoint_file import read_checkpoint
 from ...io.files import reading
 from ...io.migrations import as_trained
-from ..model_file import Header, find_model, model_in_checkpoint, read_model, restored
+from ..model_file import Header, find_model, model_header, model_in_checkpoint, read_model, restored
 from ..parts import with_classes, without_loss
 from .official import is_official, translate
 
@@ -68,7 +68,10 @@ def read_as_ours(source: str) -> tuple[Header, dict[str, Tensor]]:
 
 
 def source_header(source: str) -> Header:
-    return {} if source.startswith(BACKBONES_ONLY) else read_weights(local_file(source))[0]
+    if source.startswith(BACKBONES_ONLY):
+        return {}
+    path = local_file(source)
+    return model_header(path) if path.suffix == ".safetensors" else read_weights(path)[0]
 
 
 def fitted_to(spec: dict[str, Any], header: Header) -> dict[str, Any]:
