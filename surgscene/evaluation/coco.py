@@ -34,9 +34,8 @@ def coco_metrics(
         [(index[i.label], rle.extent(i.box), i.mask, i.score) for i in result.found]
         for result in results
     ]
-    if (
-        kind == "segm"
-    ):  # Where an object has no mask, a mask of its class is neither right nor wrong.
+    if kind == "segm":
+        # Where an object has no mask, a mask of its class is neither right nor wrong.
         unknown = [{category for category, _, mask, _ in frame if mask is None} for frame in truth]
         truth, found = (
             [

@@ -94,11 +94,8 @@ def score(
     drawn = Resamples(records, resamples)
     for task, names in classes.items():
         for group, metrics in _measure(TASKS[task], scores, names, drawn).items():
-            scores.metrics[group], scores.classes[group], scores.tasks[group] = (
-                metrics,
-                names,
-                TASKS[task],
-            )
+            scores.metrics[group] = metrics
+            scores.classes[group], scores.tasks[group] = names, TASKS[task]
     if not scores.metrics:
         raise UserError(f"The predictions have none of the labelled tasks: {', '.join(classes)}.")
     return scores

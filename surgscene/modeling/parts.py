@@ -147,10 +147,10 @@ def describe(config: Any, key: str = "model") -> Any:
         return {"partial": describe([config.func, config.args, config.keywords], key)}
     if type(config).__name__ == "CfgNode":
         config = {"_target_": type(config), "init_dict": yaml.safe_load(config.dump())}
-    elif hasattr(config, "_asdict") or (is_dataclass(config) and not isinstance(config, type)):
-        config = {"_target_": type(config)} | (
-            getattr(config, "_asdict", None) or partial(vars, config)
-        )()
+    elif hasattr(config, "_asdict"):
+        config = {"_target_": type(config)} | config._asdict()
+    elif is_dataclass(config) and not isinstance(config, type):
+        config = {"_target_": type(config)} | vars(config)
     if isinstance(config, Mapping):
         if isinstance(target := config.get("_target_"), partial) and not target.args:
             config = {**target.keywords, **config, "_target_": target.func}

@@ -49,10 +49,9 @@ def _why_unusable(device: torch.device) -> str | None:
         major, minor = torch.cuda.get_device_capability(device)
     except RuntimeError as error:
         return f"PyTorch {torch.__version__} cannot start CUDA: {str(error).rstrip('.')}"
-    built = [
-        int(n) for n in re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
-    ]
-    as_source = any(name.startswith("compute") for name in torch.cuda.get_arch_list())
+    architectures = " ".join(torch.cuda.get_arch_list())
+    built = [int(n) for n in re.findall(r"(?:sm|compute)_(\d+)", architectures)]
+    as_source = "compute" in architectures
     # Compiled code runs on later GPUs of its major version, and source on any later one.
     if built and not any(
         n <= 10 * major + minor and (as_source or n // 10 == major) for n in built

@@ -125,9 +125,8 @@ class VideoModel(Model):
             values = torch.tensor([item.get(task, -1) for item in batch], device=self.device)
             labels[task] = TaskLabel(values.clamp(min=0), values >= 0)
         shape = proposals.present.shape
-        instrument = torch.full(
-            shape, len(self.classes.get(INSTRUMENT.name, []))
-        )  # "No instrument."
+        no_instrument = len(self.classes.get(INSTRUMENT.name, []))
+        instrument = torch.full(shape, no_instrument)
         action = torch.zeros(*shape, len(self.classes.get(ACTION.name, [])))
         for index, (item, boxes) in enumerate(zip(batch, proposals.boxes.cpu(), strict=True)):
             if "truth" in item and len(item["truth"]["boxes"]):
